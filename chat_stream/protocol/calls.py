@@ -22,6 +22,10 @@ APPROVAL_KEYS = {
 """The keys of an approval request, and their names in the part's `approval`."""
 
 _PAYLOAD = ("input", "output", "errorText", "rawInput", "inputEncoding", "preliminary")
+"""The keys of a part that each update replaces."""
+
+_REPEATED = ("toolCallId", "toolName", "dynamic", "inputEncoding", "title", "toolMetadata")
+"""The keys of `tool-input-start` that hold for its deltas too."""
 
 
 @dataclass(slots=True)
@@ -48,10 +52,11 @@ class Calls:
                 self._index(part)
         for call_id, (*_, part) in self._in_step.items():
             if part["state"] == "input-streaming":
-                start = naming(part) | pick(part, "inputEncoding", "title", "toolMetadata")
+                start = pick(part, *_REPEATED) | naming(part)
                 self._inputs[call_id] = _Input(start, [part.get("rawInput", "")])
 
     def start_step(self) -> None:
+        self.read_inputs()
         self._in_step = {}
 
     def find(self, call_id: str) -> Json | None:
@@ -66,7 +71,7 @@ class Calls:
         private = chunk.get("private")
         match chunk["type"]:
             case "tool-input-start":
-                self._inputs[chunk["toolCallId"]] = _Input(without(chunk, "providerMetadata"))
+                self._inputs[chunk["toolCallId"]] = _Input(pick(chunk, *_REPEATED))
                 part = self._open(chunk, "input-streaming", pick(chunk, "inputEncoding"))
             case "tool-input-delta":
                 part = self._add_input(chunk)
