@@ -1,0 +1,66 @@
+"""Turns a request into the keyword arguments of `litellm.acompletion`."""
+
+from typing import Any
+
+from chat_stream.engine.model import ModelRequest, PromptMessage
+from chat_stream.llm.routes import Route
+
+# These want an assistant message's reasoning back as text. Others refuse the field.
+_TAKE_REASONING = frozenset(
+    {"dashscope", "deepseek", "fireworks_ai", "hosted_vllm", "litellm_proxy", "minimax", "moonshot", "openai"}
+    | {"openrouter", "together_ai", "zai"}
+)
+
+
+def arguments_for(request: ModelRequest, route: Route) -> dict[str, Any]:
+    arguments = {
+        **request.options,
+        "model": request.model,
+        "messages": [_message(message, route) for message in request.messages],
+        "stream": True,
+        "stream_options": {"include_usage": True, **(request.options.get("stream_options") or {})},
+        "max_retries": 0,
+        "num_retries": 0,
+    }
+    if route.client is not None:
+        arguments["client"] = route.client
+    if "claude" in request.model:
+        arguments.setdefault("enable_prompt_caching", True)
+
+    if tools := [*request.tools, *(arguments.pop("tools", None) or ())]:
+        arguments["tools"] = tools
+        if request.tool_choice is not None:
+            arguments["tool_choice"] = request.tool_choice
+    else:
+        # Providers refuse these in a request that has no tools.
+        arguments.pop("tool_choice", None)
+        arguments.pop("parallel_tool_calls", None)
+        # Anthropic wants tools beside earlier calls, so LiteLLM makes one up. The model must not call it.
+        has_calls = any(message.get("tool_calls") for message in request.messages)
+        if has_calls and route.provider == "anthropic" and "response_format" not in arguments:
+            arguments["tool_choice"] = "none"
+    return arguments
+
+
+def _message(message: PromptMessage, route: Route) -> PromptMessage:
+    message = dict(message)
+    reasoning = message.pop("reasoning", None)
+    if replay := _take_replay(message, route):
+        message.update(replay["fields"])
+        if reasoning and replay.get("reasoning") and route.provider in _TAKE_REASONING:
+            message["reasoning_content"] = reasoning
+    if calls := message.get("tool_calls"):
+        message["tool_calls"] = [_call(call, route) for call in calls]
+    return message
+
+
+def _call(call: dict[str, Any], route: Route) -> dict[str, Any]:
+    call = dict(call)
+    if replay := _take_replay(call, route):
+        call.update(replay["fields"])
+    return call
+
+
+def _take_replay(holder: dict[str, Any], route: Route) -> dict[str, Any] | None:
+    replay = holder.pop("replay", None)
+    return replay if replay and replay.get("origin") == route.origin else None

@@ -1,0 +1,108 @@
+"""Which provider a request goes to, and the kind of client that LiteLLM takes for it.
+
+`shared_session=` would be simpler, but LiteLLM caches the client it builds round the session, and would then
+use it for the site's own calls.
+"""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import httpx
+import litellm
+import openai
+from litellm.llms.custom_httpx.http_handler import AsyncHTTPHandler
+from litellm.llms.openai.common_utils import get_openai_credentials
+from litellm.main import responses_api_bridge_check
+from litellm.secret_managers.main import get_secret_bool
+
+from chat_stream.engine.model import ModelRequest
+
+HANDLER_PROVIDERS = frozenset(
+    {"anthropic", "deepseek", "fireworks_ai", "gemini", "groq", "hosted_vllm", "mistral", "openrouter"}
+    | {"together_ai", "vertex_ai", "xai"}
+)
+SDK_PROVIDERS = frozenset({"cerebras", "deepinfra", "litellm_proxy", "moonshot", "openai", "perplexity"})
+# LiteLLM passes these providers' deltas on unchanged, whatever came before them.
+READ_AHEAD_PROVIDERS = frozenset(
+    {"anthropic", "deepseek", "gemini", "mistral", "openai", "openrouter", "perplexity", "vertex_ai", "xai"}
+)
+# One provider name for many makers' models, which cannot read each other's signatures.
+_GATEWAYS = frozenset({"azure_ai", "bedrock", "databricks", "litellm_proxy", "openrouter", "vertex_ai"})
+_CONNECTION_OPTIONS = frozenset({"client", "shared_session", "ssl_verify"})
+_REWRITING_OPTIONS = frozenset({"response_format", "merge_reasoning_content_in_choices"})
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    provider: str
+    origin: str
+    """Replay data goes back only to the origin that it came from."""
+    client: AsyncHTTPHandler | openai.AsyncOpenAI | None
+    """None leaves the connection to LiteLLM."""
+    reads_ahead: bool
+
+
+class Router:
+    def __init__(self, http: httpx.AsyncClient) -> None:
+        self._http = http
+        self._handler = AsyncHTTPHandler(client=http)
+        self._sdk_client = functools.lru_cache(maxsize=64)(self._new_sdk_client)
+
+    def route(self, request: ModelRequest) -> Route:
+        options = request.options
+        name, provider, key, base = litellm.get_llm_provider(
+            litellm.model_alias_map.get(request.model, request.model),
+            custom_llm_provider=options.get("custom_llm_provider"),
+            api_base=options.get("base_url") or options.get("api_base"),
+            api_key=options.get("api_key"),
+        )
+        client: AsyncHTTPHandler | openai.AsyncOpenAI | None = None
+        if _CONNECTION_OPTIONS.isdisjoint(options) and litellm.aclient_session is None:
+            if provider in HANDLER_PROVIDERS:
+                client = self._handler
+            elif provider in SDK_PROVIDERS:
+                client = self._openai_style_client(
+                    request, name, provider, key or options.get("api_key"), base
+                )
+        rewritten = litellm.post_call_rules or not _REWRITING_OPTIONS.isdisjoint(options)
+        return Route(
+            provider=provider,
+            origin=f"{provider}/{name}" if provider in _GATEWAYS else provider,
+            client=client,
+            reads_ahead=provider in READ_AHEAD_PROVIDERS and not rewritten,
+        )
+
+    def _openai_style_client(
+        self, request: ModelRequest, name: str, provider: str, key: str | None, base: str | None
+    ) -> AsyncHTTPHandler | openai.AsyncOpenAI | None:
+        organization = request.options.get("organization")
+        if provider == "openai":
+            base, key, organization = get_openai_credentials(base, key, organization)
+        if _skips_the_sdk(request, name, provider, base):
+            return self._handler
+        # Without a plain key LiteLLM has other ways to sign in, or the right error to raise.
+        return self._sdk_client(key, base, organization) if key and base else None
+
+    def _new_sdk_client(self, key: str, base: str, organization: str | None) -> openai.AsyncOpenAI:
+        http: Any = self._http  # The SDK takes httpx clients, but is annotated for httpx2 only.
+        return openai.AsyncOpenAI(
+            api_key=key, base_url=base, organization=organization, http_client=http, max_retries=0
+        )
+
+
+def _skips_the_sdk(request: ModelRequest, name: str, provider: str, base: str | None) -> bool:
+    options = request.options
+    info, _ = responses_api_bridge_check(
+        name,
+        provider,
+        web_search_options=options.get("web_search_options"),
+        tools=[*request.tools, *(options.get("tools") or ())],
+        reasoning_effort=options.get("reasoning_effort"),
+        api_base=base,
+        deployment_model_info=options.get("model_info"),
+        base_model=options.get("base_model"),
+    )
+    return info.get("mode") == "responses" or bool(
+        get_secret_bool("EXPERIMENTAL_OPENAI_BASE_LLM_HTTP_HANDLER")
+    )
