@@ -148,3 +148,6 @@ class Model(Protocol):
 
     def stream(self, request: ModelRequest) -> AsyncGenerator[ModelEvent]:
         """Make one attempt. Ends with `Finish` or raises `ModelError`; closing it closes the socket."""
+
+    async def aclose(self) -> None:
+        """Close the connections that were opened on the running loop."""

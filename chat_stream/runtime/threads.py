@@ -1,0 +1,70 @@
+"""The threads on which blocking work is done."""
+
+import asyncio
+import contextvars
+import inspect
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from asgiref.sync import ThreadSensitiveContext, sync_to_async
+from django.db import Error, InterfaceError, OperationalError
+
+from chat_stream.conf import conf
+from chat_stream.store.db import release_connections
+
+T = TypeVar("T")
+
+
+class Threads:
+    """Three pools, so that slow tools starve neither hooks nor the log and its leases."""
+
+    def __init__(self) -> None:
+        self._log = ThreadPoolExecutor(1, "chat_stream.log")
+        self._hooks = ThreadPoolExecutor(conf().TOOL_THREADS, "chat_stream.hook")
+        self._tools = ThreadPoolExecutor(conf().TOOL_THREADS, "chat_stream.tool")
+
+    def on_log(self, function: Callable[..., T], /, *args: Any) -> asyncio.Future[T]:
+        """Do short work on the one thread that keeps its connection."""
+        return asyncio.get_running_loop().run_in_executor(self._log, self._keeping_connection, function, args)
+
+    async def invoke(self, function: Callable[..., Any], /, *args: Any, slow: bool = False) -> Any:
+        """Call a sync or async function that may use the ORM, and leave no connection behind."""
+        if not inspect.iscoroutinefunction(function):
+            pool, context = self._tools if slow else self._hooks, contextvars.copy_context()
+            return await asyncio.get_running_loop().run_in_executor(
+                pool, context.run, self._tidily, function, args
+            )
+        # Without this, the async ORM calls of all runs would queue for one thread.
+        async with ThreadSensitiveContext():
+            try:
+                return await function(*args)
+            finally:
+                await sync_to_async(release_connections)()
+
+    def close(self) -> None:
+        self._log.submit(release_connections)
+        self._log.shutdown()
+        for pool in (self._hooks, self._tools):
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    def _tidily(self, function: Callable[..., T], args: tuple[Any, ...]) -> T:
+        try:
+            return function(*args)
+        except StopIteration as error:
+            # A future cannot carry this exception, and its waiter would hang.
+            raise RuntimeError("The function raised StopIteration.") from error
+        finally:
+            release_connections()
+
+    def _keeping_connection(self, function: Callable[..., T], args: tuple[Any, ...]) -> T:
+        try:
+            return function(*args)
+        except Error:
+            release_connections()
+            raise
+
+
+def is_outage(error: Exception) -> bool:
+    """Whether the same statement may work later."""
+    return isinstance(error, OperationalError | InterfaceError)

@@ -1,0 +1,34 @@
+"""Optional help for a site's `asgi.py` or `wsgi.py`."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from django.urls import get_resolver
+
+from chat_stream.runtime import lifecycle
+
+__all__ = ["warm_up", "with_lifespan"]
+
+Application = Callable[[Any, Any, Any], Awaitable[None]]
+
+
+def warm_up() -> None:
+    """Load LiteLLM and start the background loop now, so that the first visitor does not wait for them."""
+    get_resolver().reverse_dict  # noqa: B018 (This imports every view.)
+    lifecycle.get_runtime().load_model()
+
+
+def with_lifespan(application: Application) -> Application:
+    """Let runs finish when a server with lifespan events, such as uvicorn, shuts down."""
+
+    async def wrapped(scope: Any, receive: Any, send: Any) -> None:
+        if scope["type"] != "lifespan":
+            await application(scope, receive, send)
+            return
+        while (await receive())["type"] == "lifespan.startup":
+            await send({"type": "lifespan.startup.complete"})
+        await asyncio.to_thread(lifecycle.close)
+        await send({"type": "lifespan.shutdown.complete"})
+
+    return wrapped

@@ -1,0 +1,127 @@
+"""Attachments in the site's storage."""
+
+import re
+from base64 import b64decode, b64encode
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cached_property, partial
+from hashlib import sha256
+from typing import Any
+from uuid import UUID
+
+from django.core.files.base import ContentFile
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from chat_stream.conf import conf
+from chat_stream.errors import ChatError
+from chat_stream.models import Attachment, Chat
+from chat_stream.protocol import Json, clean_text
+from chat_stream.store.db import atomic
+from chat_stream.store.owners import Owner
+
+SCHEME = "attachment:"
+UNSENT_LIFETIME = timedelta(days=1)
+
+
+@dataclass(frozen=True)
+class NewFile:
+    content: bytes
+    media_type: str
+    filename: str
+
+    @cached_property
+    def digest(self) -> str:
+        return sha256(self.content).hexdigest()
+
+    @property
+    def size(self) -> int:
+        return len(self.content)
+
+
+def safe_name(filename: str) -> str:
+    name = re.split(r"[/\\]", clean_text(filename))[-1]
+    return "".join(filter(str.isprintable, name))[-255:].strip() or "file"
+
+
+def save(file: NewFile, owner: Owner, chat: Chat | None = None) -> Attachment:
+    """Store a file. One without a chat is an upload, which goes unless it is sent within a day."""
+    attachment = Attachment(
+        chat=chat,
+        owner=owner.key,
+        user_id=owner.user_id,
+        filename=safe_name(file.filename),
+        media_type=file.media_type,
+        size=file.size,
+        digest=file.digest,
+    )
+    attachment.file.save("content", ContentFile(file.content), save=False)
+    try:
+        with atomic():
+            if chat:
+                # A guest may have logged in since the run began.
+                now = Chat.objects.values_list("owner", "user").get(pk=chat.pk)
+                attachment.owner, attachment.user_id = now
+            attachment.save(force_insert=True)
+    except BaseException:
+        attachment.file.delete(save=False)
+        raise
+    return attachment
+
+
+def upload(file: NewFile, owner: Owner) -> Attachment:
+    if unsent().filter(owner=owner.key).count() >= conf().MAX_UNSENT_UPLOADS:
+        raise ChatError("too_many_uploads", _("Too many files are waiting to be sent."), status=429)
+    return save(file, owner)
+
+
+def unsent() -> QuerySet[Attachment]:
+    return Attachment.objects.filter(chat=None)
+
+
+def find(owner: Owner, attachment_id: UUID) -> Attachment | None:
+    return Attachment.objects.filter(pk=attachment_id, owner=owner.key).first()
+
+
+def as_part(file: Attachment | NewFile) -> Json:
+    """A file that is not stored goes into the part whole."""
+    if isinstance(file, Attachment):
+        url = f"{SCHEME}{file.pk}"
+    else:
+        url = f"data:{file.media_type};base64,{b64encode(file.content).decode()}"
+    facts = {"mediaType": file.media_type, "filename": file.filename, "private": {"size": file.size}}
+    return {"type": "file", "url": url, **facts}
+
+
+def read(url: str) -> bytes | None:
+    """The content behind a file part's URL, or None if it has gone."""
+    if url.startswith("data:"):
+        return b64decode(url.partition(",")[2])
+    attachment = url.startswith(SCHEME) and Attachment.objects.filter(pk=url.removeprefix(SCHEME)).first()
+    return content_of(attachment) if attachment else None
+
+
+def content_of(attachment: Attachment) -> bytes | None:
+    if not attachment.file.storage.exists(str(attachment.file.name)):
+        return None
+    with attachment.file.open("rb") as file:
+        content: bytes = file.read()
+    return content
+
+
+def discard(attachments: QuerySet[Attachment]) -> None:
+    with atomic():
+        attachments.delete()
+
+
+def prune_unsent() -> None:
+    stale = unsent().filter(created_at__lt=timezone.now() - UNSENT_LIFETIME)
+    if stale.exists():
+        discard(stale)
+
+
+def delete_content(instance: Attachment, using: str, **kwargs: Any) -> None:
+    """Receives `post_delete`, so that a file goes however its row does."""
+    transaction.on_commit(partial(instance.file.storage.delete, str(instance.file.name)), using, robust=True)

@@ -1,0 +1,170 @@
+"""Writing and reading the chunk log."""
+
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from functools import reduce
+from itertools import islice
+from operator import or_
+from typing import Any
+
+from django.db.models import Q
+from django.utils import timezone
+
+from chat_stream.conf import conf
+from chat_stream.models import ApprovalRequest, ChunkBatch, Message, Run, Status, Trigger
+from chat_stream.protocol import Json, clean_text, dumps, text_of, tool_name
+from chat_stream.store import ledger
+from chat_stream.store.db import atomic, database
+from chat_stream.store.journal import Entry, Write
+
+ROWS_PER_STATEMENT = 250
+
+
+def save(worker: str, writes: list[Write], *, given_up: set[int], again: bool) -> set[int]:
+    """Commit the writes of many runs at once. Returns the runs that are no longer this worker's.
+
+    A run in `given_up` has a write missing, so nothing more of it is kept.
+    `again` says that an earlier attempt failed, perhaps after it had committed.
+    """
+    with atomic():
+        run_ids = [write.run.pk for write in writes if write.run.pk]
+        lost = set(run_ids) - (_hold(worker, run_ids) - given_up)
+        kept = [write for write in writes if write.run.pk not in lost]
+        if again:
+            kept = [write for write in kept if not _is_saved(write)]
+        apply([*kept, *_orphans([write for write in writes if write.run.pk in lost])])
+    return lost
+
+
+def apply(writes: list[Write]) -> None:
+    """Write, inside a transaction that holds the runs."""
+    stored = [write for write in writes if write.run.pk]
+    _insert([write for write in stored if write.stored])
+    for write in stored:
+        if write.message:
+            save_message(write.run.message_id, write.message)
+        if write.message and write.trace is not None:
+            _end(write, write.message)
+    ledger.record(writes)
+
+
+def message_fields(message: Json) -> dict[str, str]:
+    status = message["metadata"]["status"] if message["role"] == "assistant" else Status.COMPLETED
+    return {"content": dumps(message).decode(), "text": text_of(message["parts"]), "status": status}
+
+
+def save_message(message_id: int, message: Json) -> None:
+    Message.objects.filter(pk=message_id).update(**message_fields(message))
+
+
+def read(cursors: Mapping[int, int]) -> dict[int, list[Entry]]:
+    """The chunks of each run that come after its cursor, which is where an earlier read ended."""
+    entries: dict[int, list[Entry]] = {run_id: [] for run_id in cursors}
+    for group in in_groups(cursors.items()):
+        wanted = reduce(or_, (Q(run_id=run_id, first_seq__gt=after) for run_id, after in group))
+        rows = ChunkBatch.objects.filter(wanted).order_by("run_id", "first_seq")
+        for run_id, first_seq, data in rows.values_list("run_id", "first_seq", "data"):
+            entries[run_id] += enumerate(data.encode().split(b"\n"), first_seq)
+    return entries
+
+
+def prune(limit: int = ROWS_PER_STATEMENT) -> int:
+    """Delete the chunks of some runs that are past retention, and say how many runs that was."""
+    due = list(Run.objects.filter(prune_at__lt=timezone.now()).values_list("pk", flat=True)[:limit])
+    if due:
+        with atomic():
+            Run.objects.filter(pk__in=due).update(prune_at=None)
+            ChunkBatch.objects.filter(run_id__in=due).delete()
+    return len(due)
+
+
+def in_groups(items: Iterable[Any]) -> Iterable[list[Any]]:
+    rest = iter(items)
+    return iter(lambda: list(islice(rest, ROWS_PER_STATEMENT)), [])
+
+
+# The next two run for every token on an idle server, where the ORM would cost more than all the rest.
+
+
+def _hold(worker: str, run_ids: list[int]) -> set[int]:
+    """Lock those of the runs that are still this worker's, so that nobody ends them under us."""
+    held: set[int] = set()
+    connection = database()
+    lock = "FOR UPDATE" if connection.features.has_select_for_update else ""
+    with connection.cursor() as cursor:
+        for group in in_groups(sorted(run_ids)):
+            cursor.execute(
+                f"SELECT id FROM {Run._meta.db_table} WHERE worker = %s AND live_chat_id IS NOT NULL "
+                f"AND id IN ({', '.join(['%s'] * len(group))}) ORDER BY id {lock}",
+                [worker, *group],
+            )
+            held.update(row[0] for row in cursor.fetchall())
+    return held
+
+
+def _insert(writes: list[Write]) -> None:
+    with database().cursor() as cursor:
+        for group in in_groups(writes):
+            rows = [(write.run.pk, write.first_seq, b"\n".join(write.stored).decode()) for write in group]
+            cursor.execute(
+                f"INSERT INTO {ChunkBatch._meta.db_table} (run_id, first_seq, data) "
+                f"VALUES {', '.join(['(%s, %s, %s)'] * len(rows))}",
+                [value for row in rows for value in row],
+            )
+
+
+def _is_saved(write: Write) -> bool:
+    return ChunkBatch.objects.filter(run_id=write.run.pk, first_seq=write.first_seq).exists()
+
+
+def _orphans(lost: list[Write]) -> list[Write]:
+    """A run that was deleted still spent money. One that was taken over is counted by whoever took it."""
+    orphans = []
+    for write in lost:
+        if write.calls and not Run.objects.filter(pk=write.run.pk).exists():
+            orphans.append(Write(Run(context=write.run.context), write.first_seq, calls=write.calls))
+    return orphans
+
+
+def _end(write: Write, message: Json) -> None:
+    run, now = write.run, timezone.now()
+    fields = {
+        "status": message["metadata"]["status"],
+        "live_chat": None,
+        "last_seq": write.first_seq + len(write.stored) - 1,
+        "stop_reason": run.stop_reason,
+        "error": clean_text(run.error),
+        "trace": dumps(write.trace).decode(),
+        "ended_at": now,
+        "prune_at": now + conf().CHUNK_RETENTION,
+    }
+    Run.objects.filter(pk=run.pk).update(**fields)
+    for name, value in fields.items():
+        setattr(run, name, value)
+    if run.status == Status.PAUSED:
+        write.approvals = _request_approvals(run, message)
+    elif run.trigger == Trigger.CONTINUE:
+        withdraw_approvals(run.message_id)
+
+
+def withdraw_approvals(message_id: int) -> None:
+    pending = ApprovalRequest.objects.filter(message_id=message_id, state=ApprovalRequest.State.PENDING)
+    pending.update(state=ApprovalRequest.State.WITHDRAWN, decided_at=timezone.now())
+
+
+def _request_approvals(run: Run, message: Json) -> list[ApprovalRequest]:
+    known = set(ApprovalRequest.objects.filter(message_id=run.message_id).values_list("key", flat=True))
+    return [
+        ApprovalRequest.objects.create(
+            key=part["approval"]["id"],
+            message_id=run.message_id,
+            tool_call_id=part["toolCallId"],
+            tool_name=tool_name(part),
+            arguments=dumps(part["input"]).decode(),
+            prompt=part["approval"].get("requestReason", ""),
+            permission=part["private"]["permission"],
+            expires_at=datetime.fromisoformat(part["private"]["expiresAt"]),
+        )
+        for part in message["parts"]
+        if part.get("state") == "approval-requested" and part["approval"]["id"] not in known
+    ]
