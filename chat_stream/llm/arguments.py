@@ -1,5 +1,7 @@
 """Turns a request into the keyword arguments of `litellm.acompletion`."""
 
+import hashlib
+import re
 from typing import Any
 
 from chat_stream.engine.model import ModelRequest, PromptMessage
@@ -51,14 +53,23 @@ def _message(message: PromptMessage, route: Route) -> PromptMessage:
             message["reasoning_content"] = reasoning
     if calls := message.get("tool_calls"):
         message["tool_calls"] = [_call(call, route) for call in calls]
+    if "tool_call_id" in message:
+        message["tool_call_id"] = _call_id(message["tool_call_id"], route)
     return message
 
 
 def _call(call: dict[str, Any], route: Route) -> dict[str, Any]:
-    call = dict(call)
+    call = {**call, "id": _call_id(call["id"], route)}
     if replay := _take_replay(call, route):
         call.update(replay["fields"])
     return call
+
+
+def _call_id(call_id: str, route: Route) -> str:
+    """Mistral refuses any id but nine letters and digits, and a history may hold another provider's."""
+    if route.provider != "mistral" or re.fullmatch("[a-zA-Z0-9]{9}", call_id):
+        return call_id
+    return hashlib.sha256(call_id.encode()).hexdigest()[:9]
 
 
 def _take_replay(holder: dict[str, Any], route: Route) -> dict[str, Any] | None:

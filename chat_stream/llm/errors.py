@@ -23,6 +23,7 @@ def model_error(error: Exception, feed: Feed, *, began: bool) -> ModelError:
         error = error.original_exception
     detail = f"{type(error).__name__}: {error}"
     code = getattr(error, "status_code", None)
+    status: int | None
     if feed.response is not None and not feed.response.ok:
         code = status = feed.response.status
         headers: Mapping[str, str] = feed.response.headers

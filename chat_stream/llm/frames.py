@@ -14,10 +14,10 @@ _STRING = rb'[^"\\\x00-\x1f]*(?:\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4})[^"\\\x00-\x1f]
 # Some servers leave out the blank line between frames.
 _FRAME_END = re.compile(rb"\n(?:\r?\n|(?<=\}\n)(?=data:))")
 _CHANGING = re.compile(
-    rb'("(?:content|reasoning_content|reasoning|text|thinking|partial_json|arguments|delta)": ?")(?!")%s(?=")'
-    rb'|("(?:id|item_id|responseId|createTime|system_fingerprint)": ?")[^"\\]+(?=")'
+    rb'("(?:content|reasoning_content|reasoning|text|thinking|partial_json|arguments)": ?")(?!")%s(?=")'
+    rb'|("(?:id|responseId|createTime|system_fingerprint)": ?")[^"\\]+(?=")'
     rb'|("obfuscation": ?")[^"\\]*(?=")'
-    rb'|("(?:created|sequence_number|\w*_tokens|\w*[tT]okenCount)": ?)\d+' % _STRING
+    rb'|("(?:created|\w*_tokens|\w*[tT]okenCount)": ?)\d+' % _STRING
 )
 # Anthropic pads each frame with a random number of spaces.
 _PADDING = re.compile(rb" *\} *(?=\r?\n\r?\n\Z)")
@@ -153,17 +153,10 @@ def _text_of(event: Any) -> Any:
             return rest.get(keys.get(str(kind)))
         case {"candidates": [{"content": {"parts": [{"text": text, **part}]}, **rest}]}:
             return text if part.keys() <= {"thought"} and rest.keys() <= {"index", "safetyRatings"} else None
-        case {
-            "type": "response.output_text.delta"
-            | "response.reasoning_summary_text.delta"
-            | "response.function_call_arguments.delta",
-            "delta": text,
-        } if "logprobs" not in event:
-            return text
     return None
 
 
-def _text_of_delta(delta: dict[str, Any]) -> Any:
+def _text_of_delta(delta: Any) -> Any:
     match delta:
         case {"content": [{"type": "thinking", "thinking": [{"type": "text", "text": text}]}]}:
             return text

@@ -31,7 +31,7 @@ class Client(httpx.AsyncClient):
         headers = {**get_default_headers(), "Accept-Encoding": "identity"}
         super().__init__(headers=headers, transport=httpx.AsyncBaseTransport(), trust_env=False)
         self._sessions: dict[asyncio.AbstractEventLoop, aiohttp.ClientSession] = {}
-        self._ssl = get_ssl_configuration()
+        self._ssl: Any = get_ssl_configuration()
         certificate = os.environ.get("SSL_CERTIFICATE", litellm.ssl_certificate)
         if certificate and isinstance(self._ssl, ssl.SSLContext):
             self._ssl.load_cert_chain(certificate)
@@ -40,6 +40,8 @@ class Client(httpx.AsyncClient):
         feed = current_feed.get(None) or Feed(timed=True)
         feed.requested = True
         url = yarl.URL(str(request.url), encoded=True)
+        if request.headers.get("host") == request.url.netloc.decode():
+            del request.headers["host"]  # aiohttp writes it, for a redirect too.
         with map_aiohttp_exceptions():
             feed.response = response = await self._session().request(
                 request.method,
@@ -66,7 +68,7 @@ class Client(httpx.AsyncClient):
             for closed in [other for other in list(self._sessions) if other.is_closed()]:
                 self._sessions.pop(closed, None)
             connector = aiohttp.TCPConnector(
-                limit=0, keepalive_timeout=_IDLE_CONNECTION_SECONDS, ssl=self._ssl is not False and self._ssl
+                limit=0, keepalive_timeout=_IDLE_CONNECTION_SECONDS, ssl=self._ssl
             )
             self._sessions[loop] = aiohttp.ClientSession(
                 connector=connector, cookie_jar=aiohttp.DummyCookieJar()

@@ -4,6 +4,7 @@ from collections.abc import AsyncGenerator
 from typing import Any
 
 import litellm
+from litellm.constants import REPEATED_STREAMING_CHUNK_LIMIT
 from litellm.types.utils import ModelResponseStream, StreamingChoices
 
 from chat_stream.engine.model import (
@@ -68,8 +69,9 @@ class _Attempt:
         self.last_chunk: Any = None
         self._request = request
         self._stream: Any = None
+        self._unread: Any = None
         self._has_output = False
-        self._model_delta: Text | Reasoning | CallDelta | None = None
+        self._example: Text | Reasoning | CallDelta | None = None
         """What LiteLLM made of the frame it has now, while later frames like it can be read ahead."""
         self._last_text = ""
         self._repeats = 0
@@ -89,10 +91,10 @@ class _Attempt:
 
     async def next_events(self) -> list[ModelEvent]:
         """Return nothing once the response has ended."""
-        if like := self._model_delta:
+        if like := self._example:
             if (text := await self.feed.read_ahead()) is not None:
                 return [CallDelta(like.id, text) if isinstance(like, CallDelta) else type(like)(text)]
-            self._model_delta = None
+            self._example = None
 
         while (chunk := self._unread or await anext(self._stream, None)) is not None:
             self._unread, self.last_chunk = None, chunk
@@ -141,13 +143,13 @@ class _Attempt:
             self._excuse_repeats(first.delta)
         alone = len(events) == 1 and self._reads_ahead
         if alone and isinstance(first, _DELTAS) and self.feed.handed_just(first.delta):
-            self._model_delta = first
+            self._example = first
 
     def _excuse_repeats(self, text: str) -> None:
-        """LiteLLM fails a stream after 100 equal chunks, as in a long table. An empty one restarts its count."""
+        """LiteLLM fails after 100 equal chunks, as in a long table. An empty one restarts its count."""
         self._repeats = self._repeats + 1 if text == self._last_text else 0
         self._last_text = text
-        if self._repeats >= litellm.REPEATED_STREAMING_CHUNK_LIMIT // 2:
+        if self._repeats >= REPEATED_STREAMING_CHUNK_LIMIT // 2:
             self._repeats = 0
             self._stream.chunks.append(
                 ModelResponseStream(id=self.last_chunk.id, choices=[StreamingChoices()])

@@ -4,6 +4,8 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from chat_stream.llm.surrogates import joined
+
 # LiteLLM sends each of these lists whole every time.
 _WHOLE_LISTS = ("server_tool_calls", "web_search_results", "tool_results", "compaction_blocks")
 _GROWING_LISTS = ("thought_signatures", "server_side_tool_invocations")
@@ -33,6 +35,9 @@ class Replay:
 
     def result(self) -> dict[str, Any] | None:
         blocks = [block for block in self._thinking.values() if block.get("signature") or block.get("data")]
+        for block in blocks:
+            if "thinking" in block:
+                block["thinking"] = joined(block["thinking"])
         named = {
             "thinking_blocks": blocks,
             "reasoning_details": self._details,

@@ -13,7 +13,6 @@ import litellm
 import openai
 from litellm.llms.custom_httpx.http_handler import AsyncHTTPHandler
 from litellm.llms.openai.common_utils import get_openai_credentials
-from litellm.main import responses_api_bridge_check
 from litellm.secret_managers.main import get_secret_bool
 
 from chat_stream.engine.model import ModelRequest
@@ -27,8 +26,10 @@ SDK_PROVIDERS = frozenset({"cerebras", "deepinfra", "litellm_proxy", "moonshot",
 READ_AHEAD_PROVIDERS = frozenset(
     {"anthropic", "deepseek", "gemini", "mistral", "openai", "openrouter", "perplexity", "vertex_ai", "xai"}
 )
-# One provider name for many makers' models, which cannot read each other's signatures.
-_GATEWAYS = frozenset({"azure_ai", "bedrock", "databricks", "litellm_proxy", "openrouter", "vertex_ai"})
+# These providers' models cannot read each other's signatures.
+_SIGNED_BY_MODEL = frozenset(
+    {"azure_ai", "bedrock", "databricks", "gemini", "litellm_proxy", "openrouter", "vertex_ai"}
+)
 _CONNECTION_OPTIONS = frozenset({"client", "shared_session", "ssl_verify"})
 _REWRITING_OPTIONS = frozenset({"response_format", "merge_reasoning_content_in_choices"})
 
@@ -62,25 +63,23 @@ class Router:
             if provider in HANDLER_PROVIDERS:
                 client = self._handler
             elif provider in SDK_PROVIDERS:
-                client = self._openai_style_client(
-                    request, name, provider, key or options.get("api_key"), base
-                )
+                key = key or options.get("api_key")
+                client = self._openai_style_client(provider, key, base, options.get("organization"))
         rewritten = litellm.post_call_rules or not _REWRITING_OPTIONS.isdisjoint(options)
         return Route(
             provider=provider,
-            origin=f"{provider}/{name}" if provider in _GATEWAYS else provider,
+            origin=f"{provider}/{name}" if provider in _SIGNED_BY_MODEL else provider,
             client=client,
             reads_ahead=provider in READ_AHEAD_PROVIDERS and not rewritten,
         )
 
     def _openai_style_client(
-        self, request: ModelRequest, name: str, provider: str, key: str | None, base: str | None
+        self, provider: str, key: str | None, base: str | None, organization: str | None
     ) -> AsyncHTTPHandler | openai.AsyncOpenAI | None:
-        organization = request.options.get("organization")
+        if get_secret_bool("EXPERIMENTAL_OPENAI_BASE_LLM_HTTP_HANDLER"):
+            return self._handler
         if provider == "openai":
             base, key, organization = get_openai_credentials(base, key, organization)
-        if _skips_the_sdk(request, name, provider, base):
-            return self._handler
         # Without a plain key LiteLLM has other ways to sign in, or the right error to raise.
         return self._sdk_client(key, base, organization) if key and base else None
 
@@ -89,20 +88,3 @@ class Router:
         return openai.AsyncOpenAI(
             api_key=key, base_url=base, organization=organization, http_client=http, max_retries=0
         )
-
-
-def _skips_the_sdk(request: ModelRequest, name: str, provider: str, base: str | None) -> bool:
-    options = request.options
-    info, _ = responses_api_bridge_check(
-        name,
-        provider,
-        web_search_options=options.get("web_search_options"),
-        tools=[*request.tools, *(options.get("tools") or ())],
-        reasoning_effort=options.get("reasoning_effort"),
-        api_base=base,
-        deployment_model_info=options.get("model_info"),
-        base_model=options.get("base_model"),
-    )
-    return info.get("mode") == "responses" or bool(
-        get_secret_bool("EXPERIMENTAL_OPENAI_BASE_LLM_HTTP_HANDLER")
-    )

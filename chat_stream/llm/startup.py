@@ -1,6 +1,7 @@
 """Quietens LiteLLM, and pays for its lazy imports before a visitor has to."""
 
 import asyncio
+import contextlib
 import json
 import logging
 import os
@@ -10,7 +11,7 @@ from typing import Any
 import httpx
 import litellm
 
-from chat_stream.engine.model import ModelRequest
+from chat_stream.engine.model import ModelError, ModelRequest
 from chat_stream.llm.model import LiteLLMModel
 from chat_stream.llm.routes import Router
 
@@ -59,10 +60,12 @@ async def _rehearse(model: LiteLLMModel) -> None:
     """Make one call in each format, answered from memory."""
     for name, events in _ANSWERS.items():
         body = "".join(f"data: {json.dumps(event)}\n\n" for event in events)
-        transport = httpx.MockTransport(lambda _, body=body: httpx.Response(200, text=body))  # type: ignore[misc]
+        transport = httpx.MockTransport(lambda _, body=body: httpx.Response(200, text=body))
         options: dict[str, Any] = {"api_key": "none", "api_base": "http://rehearsal.invalid", "no-log": True}
         request = ModelRequest(name, [{"role": "user", "content": "Hi"}], [_TOOL], options=options)
         async with httpx.AsyncClient(transport=transport) as http:
             options["client"] = Router(http).route(request).client
-            async for _ in model.stream(request):
-                pass
+            # The site may have set LiteLLM up so that this model cannot be called.
+            with contextlib.suppress(ModelError):
+                async for _ in model.stream(request):
+                    pass

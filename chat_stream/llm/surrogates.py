@@ -12,7 +12,7 @@ class Surrogates:
         self._held: dict[object, str] = {}
 
     def mend(self, event: Text | Reasoning | CallDelta) -> None:
-        """Hold a trailing first half for the next delta of its kind, and replace halves that have no partner."""
+        """Hold a trailing first half for the next delta of its kind. Replace halves with no partner."""
         if not self._held and (event.delta.isascii() or not _SURROGATE.search(event.delta)):
             return
         kind = event.id if isinstance(event, CallDelta) else type(event)
