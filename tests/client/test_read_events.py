@@ -128,10 +128,9 @@ def test_a_page_in_place_of_a_stream_is_an_error(read, server, status):
     assert server.requests == [POST]
 
 
-def test_no_content_is_an_empty_stream_at_first_and_an_error_halfway(read, server):
-    assert read(refusal(204))["error"] is None
-    server.requests.clear()
-    assert read(STREAM + ONE, refusal(204))["error"]["status"] == 204
+def test_no_content_ends_the_stream(read):
+    seen = read(STREAM + ONE, refusal(204))
+    assert (seen["data"], seen["error"]) == (["one"], None)
 
 
 def test_it_gives_up_only_after_failures_in_a_row(read, server):

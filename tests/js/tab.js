@@ -33,12 +33,16 @@ export async function openTab({ release, api, id, headers, csrfToken, connection
         ai.lastAssistantMessageIsCompleteWithApprovalResponses?.(state)),
   });
 
+  const extras = {
+    stopOnServer: () => server.stop(),
+    setMessages: async (list) => (chat.messages = list),
+  };
   let busy = 0;
   let failure;
   return {
-    /** Calls a method of the chat, or `stopOnServer`, without waiting for it. */
+    /** Calls a method of the chat, or one of the extras, without waiting for it. */
     async start(method, args) {
-      const call = method === "stopOnServer" ? server.stop() : chat[method](...args);
+      const call = (extras[method] ?? chat[method])(...args);
       busy++;
       call.catch((error) => (failure = error)).finally(() => busy--);
     },

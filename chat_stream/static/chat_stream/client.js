@@ -1,6 +1,8 @@
 // What the AI SDK's `useChat` lacks when it talks to chat_stream: CSRF, a stop that reaches the
 // server, and streams that outlive a lost connection. No dependencies.
 
+const ENDINGS = ["finish", "abort", "error"];
+
 /** A refusal by the server, with its stable `code`, or a connection that could not be restored. */
 export class ChatError extends Error {
   name = "ChatError";
@@ -63,13 +65,16 @@ export function connectChat({ api, id, version, csrfToken = csrfCookie, headers,
     ({ run } = value);
     unread = true;
 
-    const encode = (event) => new TextEncoder().encode(`data: ${event.data}\n\n`);
+    let last;
+    const encode = (event) => new TextEncoder().encode(`data: ${(last = event.data)}\n\n`);
     const body = new ReadableStream({
       start: (controller) => controller.enqueue(encode(value)),
       async pull(controller) {
         const next = await events.next();
         if (!next.done) return controller.enqueue(encode(next.value));
         if (run === value.run) unread = false;
+        // The SDK would take a stream that just stops for a whole answer.
+        if (!ENDINGS.includes(JSON.parse(last).type)) throw connectionLost();
         controller.close();
       },
       cancel: () => cancelled.abort(),
@@ -78,7 +83,7 @@ export function connectChat({ api, id, version, csrfToken = csrfCookie, headers,
   }
 
   return {
-    transport: { api, fetch: stream },
+    transport: { api, fetch: stream, prepareSendMessagesRequest: withoutHistory },
 
     /** The stored messages, for `useChat({ messages })`. A new chat has none. */
     async loadMessages() {
@@ -105,7 +110,7 @@ export function connectChat({ api, id, version, csrfToken = csrfCookie, headers,
 
 /**
  * Yields each server-sent event once, as `{ id, event, data, run }`, however often the connection breaks.
- * Ends at `[DONE]`, or at once on a 204.
+ * Ends at `[DONE]`, or when the server has nothing more (204).
  *
  * @param {string} url
  * @param {object} options Any others go to `fetch`.
@@ -135,7 +140,7 @@ export async function* readEvents(url, options) {
       const uploadTime = (init.body?.length ?? 0) / 10; // At 10 kB a second.
       const signal = anyOf(first.signal, attempt.signal);
       const response = await within(idleTimeout + uploadTime, fetch(url, { ...init, signal }));
-      if (response.status === 204 && lastId === undefined) return;
+      if (response.status === 204) return;
       if (!response.headers.get("Content-Type")?.startsWith("text/event-stream")) {
         throw await within(idleTimeout, refusal(response));
       }
@@ -159,9 +164,17 @@ export async function* readEvents(url, options) {
       attempt.abort();
     }
     onConnection?.(false);
-    if (failures >= retries) throw new ChatError("The connection was lost.", { code: "connection_lost", cause });
+    if (failures >= retries) throw connectionLost(cause);
     await pause(Math.min(250 * 2 ** failures, 5000) * (0.5 + Math.random() / 2), first.signal);
   }
+}
+
+/** The server has the history, files and all, so only the message that was acted on is sent. */
+function withoutHistory({ id, messages, trigger, messageId, body }) {
+  const message = messages.find((each) => each.id === messageId) ?? messages.at(-1);
+  // By this the server tells a resent "regenerate" from a second click.
+  const requestId = crypto.getRandomValues(new Uint32Array(3)).join("-");
+  return { body: { ...body, id, trigger, messageId, message, requestId } };
 }
 
 /** Whole events only: one that is cut short is dropped. */
@@ -201,6 +214,7 @@ function pause(milliseconds, signal) {
   });
 }
 
+const connectionLost = (cause) => new ChatError("The connection was lost.", { code: "connection_lost", cause });
 const anyOf = (...signals) => AbortSignal.any(signals.filter(Boolean));
 const withRun = (url, run) => (run ? `${url}${url.includes("?") ? "&" : "?"}run=${encodeURIComponent(run)}` : url);
 const csrfCookie = () => globalThis.document?.cookie.match(/(?:^|; )csrftoken=([^;]*)/)?.[1];
