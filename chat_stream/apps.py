@@ -1,8 +1,9 @@
 from importlib import import_module
 
 from django.apps import AppConfig
+from django.contrib.auth import get_user_model
 from django.contrib.auth.signals import user_logged_in
-from django.db.models.signals import post_delete
+from django.db.models.signals import post_delete, pre_delete
 from django.utils.module_loading import autodiscover_modules, import_string
 from django.utils.translation import gettext_lazy as _
 
@@ -19,4 +20,8 @@ class ChatStreamConfig(AppConfig):
         post_delete.connect(
             import_string("chat_stream.store.files.delete_content"), self.get_model("Attachment")
         )
+        for model in self.apps.get_models():
+            # A proxy of the user model sends signals under its own name.
+            if model._meta.concrete_model is get_user_model()._meta.concrete_model:
+                pre_delete.connect(import_string("chat_stream.privacy.erase_deleted_user"), model)
         autodiscover_modules("assistants")

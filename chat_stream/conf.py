@@ -62,6 +62,7 @@ class Settings(BaseModel):
     SDK_VERSION: Literal[5, 6, 7] = 6
     CHANNEL_LAYER: str = "chat_stream"
     STORAGE: str = "default"
+    IMAGE_PREFIXES: list[str] = []
 
     RATE_LIMIT: Quota | None = Quota(messages=120, per="minute")
     SITE_QUOTAS: list[Quota] = []

@@ -19,6 +19,9 @@ from chat_stream.protocol import Json, loads
 KEY_LENGTH = 128
 TITLE_LENGTH = 200
 
+ERASED_FIRST = models.DO_NOTHING
+"""Deleting a user erases their data first. A cascade would have the admin list every message and run."""
+
 M = TypeVar("M", bound=models.Model)
 
 
@@ -56,7 +59,7 @@ class Chat(models.Model):
     assistant = models.CharField(_("assistant"), max_length=100)
     owner = KeyField(_("owner"), max_length=200)
     user = models.ForeignKey(
-        settings.AUTH_USER_MODEL, models.CASCADE, null=True, related_name="+", verbose_name=_("user")
+        settings.AUTH_USER_MODEL, ERASED_FIRST, null=True, related_name="+", verbose_name=_("user")
     )
     key = KeyField(_("key"), max_length=KEY_LENGTH)
     """The id that the client chose. It means something only within one owner's chats."""
@@ -95,7 +98,9 @@ class Message(models.Model):
     """Its text parts, for search."""
     digest = models.CharField(max_length=64, blank=True)
     """Of a user's text and files, to tell a retry from an edit."""
-    feedback = models.SmallIntegerField(_("feedback"), null=True, choices=[(1, _("good")), (-1, _("bad"))])
+    feedback = models.SmallIntegerField(
+        _("feedback"), null=True, choices=[(1, _("good")), (-1, _("bad"))], db_index=True
+    )
     created_at = models.DateTimeField(_("created"), default=timezone.now)
 
     objects = PrimaryManager["Message"]()
@@ -125,7 +130,9 @@ class Run(models.Model):
     message = models.ForeignKey(Message, models.CASCADE, related_name="runs")
     live_chat = models.OneToOneField(Chat, models.CASCADE, null=True, related_name="live_run")
     """Set only while the run is live, so the database allows one live run a chat."""
-    status = models.CharField(_("status"), max_length=16, choices=Status, default=Status.STREAMING)
+    status = models.CharField(
+        _("status"), max_length=16, choices=Status, default=Status.STREAMING, db_index=True
+    )
     trigger = models.CharField(_("trigger"), max_length=16, choices=Trigger)
     context = models.TextField()
     """JSON: the language, time zone and page context, the meters to charge and the calls answered."""
@@ -148,7 +155,7 @@ class Run(models.Model):
     error = models.TextField(_("error"), blank=True)
     trace = models.TextField(default="[]")
     """JSON: a record of each model call and tool call."""
-    started_at = models.DateTimeField(_("started"), default=timezone.now)
+    started_at = models.DateTimeField(_("started"), default=timezone.now, db_index=True)
     ended_at = models.DateTimeField(_("ended"), null=True)
     prune_at = models.DateTimeField(null=True, db_index=True)
     """When its chunks may go. Null while it is live, and once they have gone."""
@@ -228,7 +235,7 @@ class ModelCall(models.Model):
         settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+", verbose_name=_("user")
     )
     assistant = models.CharField(_("assistant"), max_length=100)
-    model = models.CharField(_("model"), max_length=200)
+    model = models.CharField(_("model"), max_length=200, db_index=True)
     input_tokens = models.PositiveIntegerField(_("input tokens"))
     output_tokens = models.PositiveIntegerField(_("output tokens"))
     cached_tokens = models.PositiveIntegerField(_("cached tokens"))
@@ -255,7 +262,7 @@ class Meter(models.Model):
     """What has been used of a quota in its current period. Deleting chats does not wind it back."""
 
     key = KeyField(max_length=320, unique=True)
-    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, null=True, related_name="+")
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, ERASED_FIRST, null=True, related_name="+")
     resets_at = models.DateTimeField()
     messages = models.PositiveIntegerField(default=0)
     tokens = models.PositiveBigIntegerField(default=0)
@@ -284,7 +291,7 @@ class Attachment(models.Model):
     chat = models.ForeignKey(Chat, models.CASCADE, null=True, related_name="attachments")
     """Null for an upload that has not been sent yet."""
     owner = KeyField(max_length=200, db_index=True)
-    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, null=True, related_name="+")
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, ERASED_FIRST, null=True, related_name="+")
     file = models.FileField(storage=attachment_storage, upload_to=attachment_path)
     filename = models.CharField(_("file name"), max_length=255)
     media_type = models.CharField(_("media type"), max_length=100)

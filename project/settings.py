@@ -59,7 +59,7 @@ if "sqlite" in database["ENGINE"]:
     pragmas = "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL"
     database["OPTIONS"] = {"init_command": pragmas, "transaction_mode": "IMMEDIATE", "timeout": 20}
 elif "postgresql" in database["ENGINE"]:
-    database.setdefault("OPTIONS", {})["pool"] = {"min_size": 2, "max_size": 10}
+    database.setdefault("OPTIONS", {})["pool"] = {"min_size": 2, "max_size": 9}
     database["CONN_HEALTH_CHECKS"] = True
 DATABASES = {"default": database}
 

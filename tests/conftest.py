@@ -1,6 +1,7 @@
 import pytest
 
 from chat_stream.runtime import lifecycle
+from tests.site.assistants import Lab
 from tests.support.provider import Provider
 from tests.support.servers import Site
 from tests.support.visitor import Visitor
@@ -36,3 +37,14 @@ def site(tmp_path_factory, provider):
 @pytest.fixture(scope="session")
 def daphne(site):
     return site.serve("daphne")
+
+
+@pytest.fixture
+def lab(monkeypatch):
+    """Change the settings or hooks of the test assistants for one test."""
+
+    def change(**attributes):
+        for name, value in attributes.items():
+            monkeypatch.setattr(Lab, name, value)
+
+    return change

@@ -102,7 +102,7 @@ class Execution:
         try:
             await self._report(await self._job.host.invoke(self._success, tool, value))
         except Exception as error:
-            self._job.host.log.exception("Bad result from %s", tool.name, extra={"event": "tool_failed"})
+            self._job.log_failure(f"The result of {tool.name} is unusable", error, "tool_failed")
             too_large = isinstance(error, ChatError)
             await self._report(self._failure(UNREADABLE + " It is too large." * too_large, error))
 

@@ -4,6 +4,7 @@ import logging
 import threading
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
+from traceback import format_tb
 from typing import Any, Protocol
 from uuid import NAMESPACE_OID, uuid5
 
@@ -11,7 +12,8 @@ from django.core.exceptions import ObjectDoesNotExist, PermissionDenied
 
 from chat_stream.engine.agent import Agent, masked, overrides
 from chat_stream.engine.context import Context, ToolCall
-from chat_stream.engine.model import Model
+from chat_stream.engine.model import Model, ModelError
+from chat_stream.engine.redaction import redact
 from chat_stream.engine.tools import Tool
 from chat_stream.engine.transcript import Transcript
 from chat_stream.errors import ChatError, ToolError
@@ -56,9 +58,21 @@ class Job:
         """Call a hook whose failure must not change what has already happened."""
         try:
             return await self.hook(name, *args, context=context)
-        except Exception:
-            self.host.log.exception("The %s hook failed", name, extra={"event": "hook_failed"})
+        except Exception as error:
+            self.log_failure(f"The {name} hook failed", error, "hook_failed")
             return None
+
+    def log_failure(self, what: str, error: Exception, event: str, level: int = logging.ERROR) -> None:
+        detail = redact(str(error), [*self.context.messages, self.transcript.fold.message])
+        # The frames alone, as `exc_info` would print the exception's own text.
+        frames = (
+            ""
+            if isinstance(error, ChatError | ModelError)
+            else "\n" + "".join(format_tb(error.__traceback__))
+        )
+        self.host.log.log(
+            level, "%s: %s: %s%s", what, type(error).__name__, detail, frames, extra={"event": event}
+        )
 
     async def explain(self, error: Exception, context: Context) -> ChatError:
         public = masked(error, in_tool=bool(context.tool_call_id))
@@ -68,9 +82,7 @@ class Job:
 
     async def explain_tool_error(self, call: ToolCall, error: Exception) -> str:
         if not isinstance(error, ToolError | ObjectDoesNotExist | PermissionDenied):
-            self.host.log.error(
-                "The tool %s failed", call.name, exc_info=error, extra={"event": "tool_failed"}
-            )
+            self.log_failure(f"The tool {call.name} failed", error, "tool_failed")
         return (await self.explain(error, self.context_for(call))).message
 
     def context_for(self, call: ToolCall) -> Context:

@@ -1,5 +1,6 @@
 """A model's response, turned into chunks as it arrives."""
 
+import json
 import re
 from dataclasses import dataclass, field
 from mimetypes import guess_extension
@@ -34,8 +35,9 @@ class ModelCall:
         """The parsed JSON, or the raw text when it is not valid."""
         text = clean("".join(self.pieces))
         try:
-            return clean(loads(text if text.strip() else "{}"))
-        except ValueError:
+            # The list stands for the chunk that will hold them, whose depth is what is limited.
+            return clean([json.loads(text if text.strip() else "{}", parse_constant=loads)])[0]
+        except (ValueError, RecursionError):
             return text
 
 

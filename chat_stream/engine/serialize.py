@@ -12,7 +12,8 @@ from chat_stream.protocol import clean
 
 def to_json(value: Any) -> Any:
     """Convert a value. This evaluates querysets, so it must not run on the event loop."""
-    return clean(to_jsonable_python(value, fallback=_from_django, bytes_mode="base64"))
+    # Cleaned beforehand too, as pydantic refuses a lone surrogate in a key.
+    return clean(to_jsonable_python(clean(value), fallback=_from_django, bytes_mode="base64"))
 
 
 def _from_django(value: Any) -> Any:

@@ -1,6 +1,7 @@
 """One step's model call: fitting the prompt, timeouts, retries and fallbacks."""
 
 import asyncio
+import logging
 import random
 import time
 from contextlib import aclosing
@@ -102,7 +103,7 @@ class ModelStep:
         try:
             finish = await self._read(request)
         except ModelError as error:
-            job.host.log.warning("Model call failed: %s", error, extra={"event": "model_call_failed"})
+            job.log_failure("A model call failed", error, "model_call_failed", logging.WARNING)
             refused = error.status is not None and self._first_token_ms is None
             usage = Usage(cost=Decimal()) if refused else None
             transcript.end_model_call(usage, firstTokenMs=self._first_token_ms, error=describe(error))

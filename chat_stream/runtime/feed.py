@@ -43,6 +43,10 @@ class Feed:
         self.ended = self.ended or end
         return [reader.waiter for reader in self._readers() if reader.waiter]
 
+    def dismiss_readers(self) -> None:
+        for reader in self._readers():
+            reader.close()
+
     def _readers(self) -> list["Reader"]:
         return [reader for weak in list(self.readers.values()) if (reader := weak())]
 
@@ -77,6 +81,7 @@ class Reader:
         """Whether it keeps an unwatched run from being stopped."""
         self.waiter: Waiter | None = None
         self.closed = False
+        self.is_complete = False
         self._after = after
         self._index = 0
         self._lead = list(lead)
@@ -91,7 +96,8 @@ class Reader:
 
     def _take(self) -> tuple[list[Entry], bool]:
         # Read in this order, no chunk can slip in between the batch and the end.
-        ended = self.feed.ended or self.closed
+        self.is_complete = self.feed.ended
+        ended = self.is_complete or self.closed
         batch = self.feed.entries[self._index :]
         self._index += len(batch)
         if self._after:

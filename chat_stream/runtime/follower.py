@@ -18,8 +18,7 @@ class Follower:
     def __init__(self) -> None:
         self.feeds: frozenset[Feed] = frozenset()
         self._changing = threading.Lock()
-        self._marked_at = 0.0
-        self._marked: set[int] = set()
+        self._marked_at: dict[int, float] = {}
 
     def find(self, run_id: int) -> Feed | None:
         return next((feed for feed in self.feeds if feed.run.pk == run_id), None)
@@ -47,13 +46,16 @@ class Follower:
             elif fresh:
                 waiters += feed.publish(fresh)
         wake(waiters)
-        watched = {feed.run.pk for feed in feeds if feed.is_watched}
-        newly = watched - self._marked
-        if newly or (watched and time.monotonic() - self._marked_at >= MARK_INTERVAL):
-            leases.mark_watched(watched)
-            self._marked_at = time.monotonic()
-        self._marked = watched
-        return list(newly), [pk for pk, expired in live.items() if expired]
+        watched = {feed.run.pk for feed in feeds if feed.is_watched and not feed.ended}
+        return self._mark(watched), [pk for pk, expired in live.items() if expired]
+
+    def _mark(self, watched: set[int]) -> list[int]:
+        now = time.monotonic()
+        known = {pk: at for pk, at in self._marked_at.items() if pk in watched}
+        due = [pk for pk in watched if pk not in known or now - known[pk] >= MARK_INTERVAL]
+        marked = leases.mark_watched(due) if due else set()
+        self._marked_at = known | dict.fromkeys(marked, now)
+        return list(marked - known.keys())
 
 
 def load(run: Run) -> Feed:

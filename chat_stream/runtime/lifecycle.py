@@ -1,12 +1,14 @@
 """Starting this process's runtime on first use, and giving its runs time when the process ends."""
 
 import os
+import signal
 import sys
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
+from typing import Any
 
 from chat_stream.runtime.process import Runtime
 
@@ -53,6 +55,18 @@ def use(runtime: Runtime) -> Iterator[Runtime]:
         close(0)
         if before:
             _runtimes[pid] = before
+
+
+def drain_on_sigterm() -> None:
+    """Uvicorn and gunicorn wait for open streams before any other hook, so the clock has to start here."""
+    before = signal.getsignal(signal.SIGTERM)
+    if threading.current_thread() is threading.main_thread() and callable(before):
+
+        def handler(*args: Any) -> None:
+            threading.Thread(target=drain, name="chat_stream.drain", daemon=True).start()
+            before(*args)
+
+        signal.signal(signal.SIGTERM, handler)
 
 
 def _hook_exit() -> None:

@@ -53,6 +53,7 @@ class Runtime:
         self.writer = LogWriter(self.worker, self.threads, self.pacer)
         self.follower = Follower()
         self.keeper = Keeper(self.worker, self.runs, self.follower, self.threads, self._announce)
+        self._past_deadline = False
         self._model: Model | None = None
         self._tasks: set[asyncio.Task[Any]] = set()
         self._loop = new_event_loop()
@@ -128,6 +129,8 @@ class Runtime:
 
     async def _drive(self, run: LiveRun) -> None:
         self.runs.add(run)
+        if self._past_deadline:
+            run.stop(SHUTDOWN)
         try:
             await run.drive()
         except Exception:
@@ -156,9 +159,13 @@ class Runtime:
 
     async def _drain(self, seconds: float) -> None:
         await self._until_idle(seconds)
+        self._past_deadline = True
         for run in self.runs:
             run.stop(SHUTDOWN)
         await self._until_idle(LAST_WORDS)
+        # Those who follow other workers' runs would hold the server open. They will reconnect elsewhere.
+        for feed in self.follower.feeds:
+            feed.dismiss_readers()
 
     async def _until_idle(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds

@@ -17,7 +17,7 @@ from chat_stream.engine.agent import masked, overrides
 from chat_stream.engine.context import Context
 from chat_stream.engine.job import Job, describe
 from chat_stream.engine.loop import run_steps
-from chat_stream.engine.model import Model, ModelError
+from chat_stream.engine.model import Model
 from chat_stream.engine.tracing import current_parent, span
 from chat_stream.engine.transcript import Status
 from chat_stream.engine.writer import Writer
@@ -35,6 +35,7 @@ from chat_stream.store.turns import Turn
 
 logger = logging.getLogger("chat_stream")
 
+ENDING_HOOKS = ("error_message", "on_error", "on_abort", "on_end")
 ENDING_HOOKS_TIMEOUT = 10
 SHUTDOWN, LOST = "shutdown", "lost"
 
@@ -134,10 +135,7 @@ class LiveRun:
                 ("interrupted", leases.interruption()) if self._stop_reason == SHUTDOWN else ("stopped", None)
             )
         except Exception as error:
-            expected = isinstance(error, ChatError | ModelError)
-            self.log.error(
-                "Run failed: %s", describe(error), exc_info=not expected, extra={"event": "run_failed"}
-            )
+            job.log_failure("The run failed", error, "run_failed")
             return "failed", error
         finally:
             job.context.stopped.set()
@@ -159,16 +157,20 @@ class LiveRun:
     async def _end(self, job: Job, status: Status, error: Exception | None) -> None:
         public = masked(error, in_tool=False) if error else None
         self.row.error = describe(error) if error else ""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(ENDING_HOOKS_TIMEOUT):
-                if error:
-                    public = await job.explain(error, job.context)
-                    await job.notify("on_error", error)
-                if not self.lost and (overrides(job.agent, "on_abort") or overrides(job.agent, "on_end")):
-                    result = job.transcript.result(status)
-                    if status == "stopped":
-                        await job.notify("on_abort", result)
-                    await job.notify("on_end", result)
+        if any(overrides(job.agent, hook) for hook in ENDING_HOOKS):
+            # The hooks must not report an ending that turns out not to be ours to write.
+            self.journal.touch()
+            await self._flush()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(ENDING_HOOKS_TIMEOUT):
+                    if error and not self.lost:
+                        public = await job.explain(error, job.context)
+                        await job.notify("on_error", error)
+                    if not self.lost:
+                        result = job.transcript.result(status)
+                        if status == "stopped":
+                            await job.notify("on_abort", result)
+                        await job.notify("on_end", result)
         job.transcript.close(status, public, self.row.error)
         await self._flush()
 

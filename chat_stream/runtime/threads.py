@@ -1,7 +1,6 @@
 """The threads on which blocking work is done."""
 
 import asyncio
-import contextvars
 import inspect
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +10,7 @@ from asgiref.sync import ThreadSensitiveContext, sync_to_async
 from django.db import Error, InterfaceError, OperationalError
 
 from chat_stream.conf import conf
-from chat_stream.store.db import release_connections
+from chat_stream.store.db import leave_pool, release_connections
 
 T = TypeVar("T")
 
@@ -20,7 +19,7 @@ class Threads:
     """Three pools, so that slow tools starve neither hooks nor the log and its leases."""
 
     def __init__(self) -> None:
-        self._log = ThreadPoolExecutor(1, "chat_stream.log")
+        self._log = ThreadPoolExecutor(1, "chat_stream.log", leave_pool)
         self._hooks = ThreadPoolExecutor(conf().TOOL_THREADS, "chat_stream.hook")
         self._tools = ThreadPoolExecutor(conf().TOOL_THREADS, "chat_stream.tool")
 
@@ -31,10 +30,10 @@ class Threads:
     async def invoke(self, function: Callable[..., Any], /, *args: Any, slow: bool = False) -> Any:
         """Call a sync or async function that may use the ORM, and leave no connection behind."""
         if not inspect.iscoroutinefunction(function):
-            pool, context = self._tools if slow else self._hooks, contextvars.copy_context()
-            return await asyncio.get_running_loop().run_in_executor(
-                pool, context.run, self._tidily, function, args
-            )
+            pool = self._tools if slow else self._hooks
+            in_thread = sync_to_async(self._tidily, thread_sensitive=False, executor=pool)
+            # Unshielded, a cancelled caller would have to wait for the thread.
+            return await asyncio.shield(in_thread(function, args))
         # Without this, the async ORM calls of all runs would queue for one thread.
         async with ThreadSensitiveContext():
             try:

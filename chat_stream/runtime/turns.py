@@ -38,6 +38,7 @@ def start(turn: Turn) -> Reader:
             _request_stop(outcome.run, "superseded")
         if not _wait_for_end(outcome.run, deadline):
             raise chats.busy()
+        _check_capacity()
     continuing = isinstance(turn.action, Continue)
     if isinstance(outcome, admission.Known):
         return follow(outcome.run, fresh_only=continuing)
@@ -60,11 +61,11 @@ def start_unstored(turn: Turn, history: list[Json]) -> LiveRun:
 def follow(run: Run, after: int = 0, *, fresh_only: bool = False, watching: bool = True) -> Reader:
     """Read any run, whoever holds it: its whole message, or what comes after a chunk."""
     runtime = get_runtime()
-    if live := runtime.by_id.get(run.pk):
-        return _reader(live.feed, after, fresh_only=fresh_only, watching=watching)
-    feed = runtime.follower.find(run.pk) or follower.load(run)
+    live = runtime.by_id.get(run.pk)
+    feed = live.feed if live else runtime.follower.find(run.pk) or follower.load(run)
     reader = _reader(feed, after, fresh_only=fresh_only, watching=watching)
-    if not feed.ended:
+    # Asked again now that it has a reader, in case the run has just been lost and its feed dropped as unread.
+    if not feed.ended and not (live and run.pk in runtime.by_id):
         runtime.follower.adopt(feed)
         runtime.nudge()
     return reader
@@ -115,7 +116,7 @@ def _wait_for_end(run: Run, deadline: float) -> bool:
     for _batch in reader:
         if time.monotonic() > deadline:
             return False
-    return time.monotonic() <= deadline
+    return reader.is_complete and time.monotonic() <= deadline
 
 
 def _reader(feed: Feed, after: int = 0, *, fresh_only: bool, watching: bool = True) -> Reader:

@@ -9,11 +9,12 @@ from django.db import connections, router, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.models import Model, QuerySet
 
+from chat_stream.conf import conf
 from chat_stream.models import Run
 
 M = TypeVar("M", bound=Model)
 
-_one_writer = threading.RLock()
+one_writer = threading.RLock()
 
 
 def database() -> BaseDatabaseWrapper:
@@ -23,13 +24,17 @@ def database() -> BaseDatabaseWrapper:
 @contextmanager
 def atomic() -> Iterator[None]:
     connection: Any = database()
-    if connection.vendor != "sqlite" and not connection.allow_thread_sharing:
+    # Inside the site's own transaction, it may already hold what the holder of our lock is waiting for.
+    if not connection.allow_thread_sharing and (connection.vendor != "sqlite" or connection.in_atomic_block):
+        is_ours = not connection.in_atomic_block
         with transaction.atomic(connection.alias):
+            if is_ours and connection.vendor == "postgresql":
+                _bound_pauses(connection)
             yield
         return
     # SQLite takes one writer, and makes the others sleep and try again. A lock hands over at once.
     # A connection that threads share, as they do in a `TestCase`, needs the same.
-    with _one_writer:
+    with one_writer:
         connection.ensure_connection()
         mode = getattr(connection, "transaction_mode", None)
         # Otherwise SQLite fails a transaction that reads and then writes, instead of making it wait.
@@ -41,9 +46,26 @@ def atomic() -> Iterator[None]:
             connection.transaction_mode = mode
 
 
-def locked(rows: QuerySet[M]) -> QuerySet[M]:
-    """Lock rows until the commit, while other transactions may still refer to them."""
-    return rows.select_for_update(no_key=database().features.has_select_for_no_key_update)
+def _bound_pauses(connection: BaseDatabaseWrapper) -> None:
+    """A worker that freezes or is cut off in a transaction would otherwise keep its locks for good."""
+    with connection.cursor() as cursor:
+        cursor.execute(f"SET LOCAL idle_in_transaction_session_timeout = {conf().LEASE_SECONDS * 1000:.0f}")
+
+
+def locked(rows: QuerySet[M], *, wait: bool = True) -> QuerySet[M]:
+    """Lock rows until the commit. Others may still refer to them. Without `wait`, busy rows are left out."""
+    features = database().features
+    return rows.select_for_update(
+        no_key=features.has_select_for_no_key_update,
+        skip_locked=not wait and features.has_select_for_update_skip_locked,
+    )
+
+
+def leave_pool() -> None:
+    """Give this thread a connection of its own, which it need not queue for behind requests and tools."""
+    connection = database()
+    options = {name: value for name, value in connection.settings_dict["OPTIONS"].items() if name != "pool"}
+    connection.settings_dict = {**connection.settings_dict, "OPTIONS": options}
 
 
 def release_connections() -> None:

@@ -31,18 +31,21 @@ def _expired() -> Q:
 
 
 def renew(run_ids: Collection[int]) -> None:
-    _touch(run_ids, "renewed_at")
+    _touch(run_ids, "renewed_at", wait=True)
 
 
-def mark_watched(run_ids: Collection[int]) -> None:
-    _touch(run_ids, "watched_at")
+def mark_watched(run_ids: Collection[int]) -> set[int]:
+    """Returns the runs that were marked. Their workers may be frozen, so none is waited for."""
+    return _touch(run_ids, "watched_at", wait=False)
 
 
-def _touch(run_ids: Collection[int], column: str) -> None:
+def _touch(run_ids: Collection[int], column: str, *, wait: bool) -> set[int]:
     with atomic():
         # Locking in the order that the log writer uses rules out a deadlock with it.
-        held = locked(live_runs().filter(pk__in=run_ids).order_by("pk")).values_list("pk", flat=True)
-        Run.objects.filter(pk__in=list(held)).update(**{column: Now()})
+        rows = locked(live_runs().filter(pk__in=run_ids).order_by("pk"), wait=wait)
+        held = set(rows.values_list("pk", flat=True))
+        Run.objects.filter(pk__in=held).update(**{column: Now()})
+    return held
 
 
 def request_stop(run_id: int, reason: str) -> None:
@@ -71,7 +74,7 @@ def expiry(run_ids: Collection[int] | None = None) -> dict[int, bool]:
 def recover(run_id: int) -> Write | None:
     """End a run whose lease has run out, from its log alone. None if it needs no help after all."""
     with atomic():
-        run = locked(live_runs().filter(_expired(), pk=run_id)).first()
+        run = locked(live_runs().filter(_expired(), pk=run_id), wait=False).first()
         if run is None:
             return None
         entries = log.read({run_id: 0})[run_id]

@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from chat_stream.conf import conf
 from chat_stream.models import ApprovalRequest, ChunkBatch, Message, Run, Status, Trigger
-from chat_stream.protocol import Json, clean_text, dumps, text_of, tool_name
+from chat_stream.protocol import Json, clean_text, dumps, loads, text_of, tool_name
 from chat_stream.store import ledger
 from chat_stream.store.db import atomic, database
 from chat_stream.store.journal import Entry, Write
@@ -28,10 +28,10 @@ def save(worker: str, writes: list[Write], *, given_up: set[int], again: bool) -
     """
     with atomic():
         run_ids = [write.run.pk for write in writes if write.run.pk]
-        lost = set(run_ids) - (_hold(worker, run_ids) - given_up)
-        kept = [write for write in writes if write.run.pk not in lost]
-        if again:
-            kept = [write for write in kept if not _is_saved(write)]
+        saved = {write.run.pk for write in writes if again and _is_saved(worker, write)} - given_up
+        lost = set(run_ids) - saved - (_hold(worker, run_ids) - given_up)
+        skipped = lost | saved
+        kept = [write for write in writes if write.run.pk not in skipped]
         apply([*kept, *_orphans([write for write in writes if write.run.pk in lost])])
     return lost
 
@@ -113,8 +113,8 @@ def _insert(writes: list[Write]) -> None:
             )
 
 
-def _is_saved(write: Write) -> bool:
-    return ChunkBatch.objects.filter(run_id=write.run.pk, first_seq=write.first_seq).exists()
+def _is_saved(worker: str, write: Write) -> bool:
+    return ChunkBatch.objects.filter(run=write.run.pk, run__worker=worker, first_seq=write.first_seq).exists()
 
 
 def _orphans(lost: list[Write]) -> list[Write]:
@@ -122,7 +122,9 @@ def _orphans(lost: list[Write]) -> list[Write]:
     orphans = []
     for write in lost:
         if write.calls and not Run.objects.filter(pk=write.run.pk).exists():
-            orphans.append(Write(Run(context=write.run.context), write.first_seq, calls=write.calls))
+            # Its user may have been erased.
+            context = dumps({**loads(write.run.context), "user": None}).decode()
+            orphans.append(Write(Run(context=context), write.first_seq, calls=write.calls))
     return orphans
 
 

@@ -123,8 +123,9 @@ def _is_spent(quota: Quota, meter: Meter, messages: int) -> bool:
 
 
 def _over_limit(code: str, resets_at: datetime) -> ChatError:
-    seconds = max(ceil(resets_at.timestamp() - timezone.now().timestamp()), 1)
+    now = timezone.now()
+    seconds = max(ceil(resets_at.timestamp() - now.timestamp()), 1)
     # `timeuntil` rounds down to the minute.
-    wait = timeuntil(resets_at + timedelta(minutes=1))
+    wait = timeuntil(now + timedelta(seconds=seconds + 59), now)
     message = _("The limit has been reached. Try again in %(wait)s.") % {"wait": wait}
     return ChatError(code, message, status=429, retry_after=seconds)

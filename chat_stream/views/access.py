@@ -30,7 +30,7 @@ GUEST_KEY = "chat_stream_guest"
 _csrf = CsrfViewMiddleware(lambda request: HttpResponse())
 
 
-def identify(request: HttpRequest, assistant: Assistant) -> Owner:
+def identify(request: HttpRequest, assistant: Assistant, *, check_csrf: bool = True) -> Owner:
     """The owner of this request's chats. A guest is given a session."""
     token_user = assistant.authenticate(request)
     user = token_user or request.user
@@ -38,7 +38,8 @@ def identify(request: HttpRequest, assistant: Assistant) -> Owner:
         raise ChatError("login_required", _("Please sign in."), status=401)
     # Another site can make a browser send its cookies, but not a token.
     by_cookie = settings.SESSION_COOKIE_NAME in request.COOKIES and "Authorization" not in request.headers
-    if (by_cookie or not token_user) and _csrf.process_view(request, identify, (), {}):  # type: ignore[arg-type]
+    needs_csrf = check_csrf and (by_cookie or not token_user)
+    if needs_csrf and _csrf.process_view(request, identify, (), {}):  # type: ignore[arg-type]
         raise ChatError("csrf_failed", _("The CSRF token is missing or wrong. Reload the page."), status=403)
     if not assistant.has_permission(request, user):
         raise ChatError("forbidden", _("You may not use this assistant."), status=403)

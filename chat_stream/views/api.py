@@ -13,6 +13,7 @@ from chat_stream.models import TITLE_LENGTH, Chat, Status
 from chat_stream.protocol import Json, Profile, dumps, loads
 from chat_stream.runtime import turns
 from chat_stream.runtime.frames import profile_for, to_frames
+from chat_stream.runtime.lifecycle import get_runtime
 from chat_stream.store import chats, tree
 from chat_stream.store.turns import check_key
 from chat_stream.views import bodies
@@ -75,6 +76,7 @@ class ApiView(AssistantView):
         if run := chats.last_run(chat):
             chats.owe_replay(run, owed=withheld)
             if withheld:
+                get_runtime()  # Its keeper ends the run, should that run's worker be dead.
                 response[RUN_HEADER] = run.first_seq
         return response
 

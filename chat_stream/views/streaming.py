@@ -78,7 +78,7 @@ class Body:
         try:
             release_connections()
             yield from map(self._encode, self._reader)
-            yield self._last
+            yield self._ending()
         except Exception:
             yield self._failed()
         finally:
@@ -93,12 +93,16 @@ class Body:
             await sync_to_async(release_connections)()
             async for batch in self._reader:
                 yield self._encode(batch)
-            yield self._last
+            yield self._ending()
         except Exception:
             # An exception that escapes from here stops daphne from ever cleaning up a request again.
             yield self._failed()
         finally:
             self._close()
+
+    def _ending(self) -> bytes:
+        """A reader that was dismissed early must not be told that it has everything."""
+        return self._last if self._reader.is_complete else b""
 
     def _failed(self) -> bytes:
         logger.exception(

@@ -10,6 +10,7 @@ from chat_stream import ChatError, signals
 from chat_stream.generation import decide
 from chat_stream.models import ApprovalRequest, Run
 from project.shop.models import Refund
+from tests.support.prompts import results_in
 from tests.support.provider import Call, Hold, Say
 from tests.support.servers import until
 from tests.support.visitor import Visitor
@@ -20,10 +21,6 @@ REFUND = Call("refund", {"order_id": 1})
 def pause(visitor, provider, *calls, then=None):
     script = provider.script(list(calls or [REFUND]), then or [Say("Done.")])
     return script, visitor.send(script.marker).read().message
-
-
-def results_in(request):
-    return [message["content"] for message in request.body["messages"] if message["role"] == "tool"]
 
 
 def test_an_approved_call_runs_once_and_continues_the_same_message(runtime, provider):

@@ -1,14 +1,11 @@
 import pytest
 
 from chat_stream.models import Chat, Message, ModelCall, Run
+from tests.support.prompts import prompt_of
 from tests.support.provider import Call, Hold, HttpError, Say
 from tests.support.visitor import Visitor, user_message
 
 REGENERATE = {"trigger": "regenerate-message"}
-
-
-def prompt_of(request):
-    return [(message["role"], message.get("content")) for message in request.body["messages"]]
 
 
 @pytest.mark.parametrize("api", ["/api/lab", "/api/claude", "/api/gemini"])
