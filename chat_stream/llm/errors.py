@@ -22,6 +22,8 @@ def model_error(error: Exception, feed: Feed, *, began: bool) -> ModelError:
     if isinstance(error, exceptions.MidStreamFallbackError) and error.original_exception:
         error = error.original_exception
     detail = f"{type(error).__name__}: {error}"
+    if feed.failure:
+        detail = f"{feed.failure} ({detail})"
     code = getattr(error, "status_code", None)
     status: int | None
     if feed.response is not None and not feed.response.ok:

@@ -1,13 +1,18 @@
 """The body of one streamed response, on its way from the socket to LiteLLM."""
 
 import asyncio
+import contextlib
+import socket
+import sys
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 
 import aiohttp
 import httpx
 
 from chat_stream.llm.frames import Merger, Run
+
+_GATHERED_BYTES = 32 * 1024
 
 
 class Feed(httpx.AsyncByteStream):
@@ -23,6 +28,8 @@ class Feed(httpx.AsyncByteStream):
         self.pace: Callable[[], Awaitable[None] | None] = lambda: None
         self.requested = False
         self.response: aiohttp.ClientResponse | None = None
+        self.failure: Exception | None = None
+        """What broke the connection. LiteLLM's own error may not say."""
         self.catching_up = False
         """Whether the frame that LiteLLM has now is the one with the texts that were read ahead."""
         self._merger = Merger()
@@ -31,7 +38,6 @@ class Feed(httpx.AsyncByteStream):
         self._ahead: Run | None = None
         self._ahead_bodies: list[bytes] = []
         self._ended = False
-        self._error: Exception | None = None
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         while self._ahead or self._frames or await self._fill():
@@ -43,8 +49,8 @@ class Feed(httpx.AsyncByteStream):
                 self._handed = self._frames.popleft()
             yield bytes(self._handed)
         self.catching_up = False
-        if self._error:
-            raise httpx.ReadError(repr(self._error)) from self._error
+        if self.failure:
+            raise httpx.ReadError(str(self.failure)) from self.failure
 
     def handed_just(self, text: str) -> bool:
         """Whether the frame that LiteLLM has now holds this text and nothing else."""
@@ -89,12 +95,12 @@ class Feed(httpx.AsyncByteStream):
                     data = await content.readany()
             except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
                 # Raised later, so that LiteLLM first gets what was read ahead.
-                self._error, data = error, b""
+                self.failure, data = error, b""
             if data:
                 self._frames.extend(self._merger.feed(data))
             else:
                 self._ended = True
-                if self._merger.rest and not self._error:
+                if self._merger.rest and not self.failure:
                     self._frames.append(bytes(self._merger.rest))
         return bool(self._frames)
 
@@ -102,16 +108,29 @@ class Feed(httpx.AsyncByteStream):
         """Let frames gather in the kernel, where they cost the loop nothing, then take them all."""
         transport = self._transport()
         early = b"" if content.exception() else content.read_nowait()
-        if transport:
-            transport.pause_reading()
-        try:
+        with _paused(transport) if transport else contextlib.nullcontext():
             await wait
-        finally:
-            if transport and not transport.is_closing():
-                transport.resume_reading()
         if not early:
             return await content.readany()
         # Nothing more may come for a while, so only give the loop the two turns it needs to read the socket.
         await asyncio.sleep(0)
         await asyncio.sleep(0)
         return early if content.exception() else early + content.read_nowait()
+
+
+@contextlib.contextmanager
+def _paused(transport: asyncio.Transport) -> Iterator[None]:
+    # A paused TLS transport still wakes for every packet, unless the kernel is told to wait for more bytes.
+    secure = sys.platform == "linux" and transport.get_extra_info("ssl_object") and not transport.is_closing()
+    raw = transport.get_extra_info("socket") if secure else None
+    transport.pause_reading()
+    if raw:
+        raw.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, _GATHERED_BYTES)
+    try:
+        yield
+    finally:
+        if raw:
+            with contextlib.suppress(OSError, ValueError):  # The socket may have closed meanwhile.
+                raw.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, 1)
+        if not transport.is_closing():
+            transport.resume_reading()

@@ -1,10 +1,12 @@
 """The HTTP client that we lend LiteLLM for our own calls."""
 
 import asyncio
+import contextlib
 import functools
 import os
 import ssl
 import urllib.request
+from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any
 
@@ -42,7 +44,7 @@ class Client(httpx.AsyncClient):
         url = yarl.URL(str(request.url), encoded=True)
         if request.headers.get("host") == request.url.netloc.decode():
             del request.headers["host"]  # aiohttp writes it, for a redirect too.
-        with map_aiohttp_exceptions():
+        with map_aiohttp_exceptions(), _noting_failure(feed):
             feed.response = response = await self._session().request(
                 request.method,
                 url,
@@ -74,6 +76,15 @@ class Client(httpx.AsyncClient):
                 connector=connector, cookie_jar=aiohttp.DummyCookieJar()
             )
         return self._sessions[loop]
+
+
+@contextlib.contextmanager
+def _noting_failure(feed: Feed) -> Iterator[None]:
+    try:
+        yield
+    except aiohttp.ClientError as error:
+        feed.failure = error
+        raise
 
 
 def _timeout_of(request: httpx.Request) -> aiohttp.ClientTimeout:

@@ -132,7 +132,8 @@ class Script:
 
 
 class Provider:
-    def __init__(self):
+    def __init__(self, ssl_context=None):
+        self._ssl_context = ssl_context
         self.requests = []
         self._scripts = {}
         self.default = self.script([Say("Hello ", "there.")])
@@ -173,9 +174,9 @@ class Provider:
         app.router.add_post("/{path:.*}", self._handle)
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.1, access_log=None)
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=4096).start()
+        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=4096, ssl_context=self._ssl_context).start()
         self.port = self._runner.addresses[0][1]
-        self.url = f"http://127.0.0.1:{self.port}"
+        self.url = f"{'https' if self._ssl_context else 'http'}://127.0.0.1:{self.port}"
 
     async def _handle(self, http):
         text = await http.text()
