@@ -1,11 +1,11 @@
 """The HTML view of a run's chunks: the patches that keep a page up to date.
 
-    ["messages", html]                    the whole answer, after any messages that lead up to it
-    ["part", key, html]                   a new or changed part
-    ["text", key, depth, remove, html]    an edit to the Markdown of a part
-    ["done", key]                         that Markdown is complete
-    ["data", name, value]                 transient data, for the page's own scripts
-    ["end", status, html]                 the ending: sources, how it ended, and controls
+["messages", html]                    the whole answer, after any messages that lead up to it
+["part", key, html]                   a new or changed part
+["text", key, depth, remove, html]    an edit to the Markdown of a part
+["done", key]                         that Markdown is complete
+["data", name, value]                 transient data, for the page's own scripts
+["end", status, html]                 the ending: sources, how it ended, and controls
 """
 
 from collections import defaultdict

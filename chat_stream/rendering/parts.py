@@ -50,7 +50,11 @@ def draw_part(part: Json, key: int, status: str, viewer: Viewer, markdown: str |
     elif kind.startswith("data-"):
         name = kind.removeprefix("data-")
         names = [*_override("data", name), "parts/data"]
-        context = {"name": name, "data": part.get("data"), "json": viewer.staff and _as_text(part.get("data"))}
+        context = {
+            "name": name,
+            "data": part.get("data"),
+            "json": viewer.staff and _as_text(part.get("data")),
+        }
     elif kind in ("file", "reasoning-file"):
         names, context = ["parts/file"], {"file": describe_file(part, viewer)}
     else:

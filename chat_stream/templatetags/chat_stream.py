@@ -48,7 +48,9 @@ def chat_stream_button(
     action: str, label: str, icon: str, value: int | None = None, chosen: int | None = None
 ) -> SafeString:
     """An icon button. One with a `value` is a toggle, pressed when that is the `chosen` one."""
-    toggle = format_html(' value="{}" aria-pressed="{}"', value, str(value == chosen).lower()) if value else ""
+    toggle = (
+        format_html(' value="{}" aria-pressed="{}"', value, str(value == chosen).lower()) if value else ""
+    )
     return format_html(
         '<button type="button" class="cs-icon-button" data-action="{0}" aria-label="{1}" title="{1}"{2}>{3}'
         "</button>",

@@ -3,7 +3,9 @@
 import random
 import re
 
-WORDS = "the order was shipped on time and your refund will reach an account within three working days".split()  # noqa: SIM905
+WORDS = (
+    ["the", "order", "was", "shipped", "on", "time", "and", "your", "refund", "will", "reach", "an", "account", "within", "three", "working", "days"]
+)
 
 
 def sentence(rng):
@@ -20,7 +22,9 @@ def paragraph(rng, size):
 
 
 def chinese(rng, size):
-    return "".join(rng.choice(["您的订单已经发货，", "**退款（已完成）**请查收。", "三天内到账。"]) for _ in range(size))
+    return "".join(
+        rng.choice(["您的订单已经发货，", "**退款（已完成）**请查收。", "三天内到账。"]) for _ in range(size)
+    )
 
 
 def bullets(rng, size):
@@ -36,12 +40,16 @@ def quote(rng, size):
 
 
 def table(rng, size):
-    rows = (f"| {row} | {' '.join(rng.choices(WORDS, k=4))} | ${rng.randint(1, 99)}.00 |" for row in range(size))
+    rows = (
+        f"| {row} | {' '.join(rng.choices(WORDS, k=4))} | ${rng.randint(1, 99)}.00 |" for row in range(size)
+    )
     return "| Order | Note | Total |\n|---|:-:|--:|\n" + "\n".join(rows)
 
 
 def code(rng, size):
-    lines = (f'    {rng.choice(WORDS)}_total = add("{rng.choice(WORDS)}", {row})  # a < b' for row in range(size))
+    lines = (
+        f'    {rng.choice(WORDS)}_total = add("{rng.choice(WORDS)}", {row})  # a < b' for row in range(size)
+    )
     return "```python\ndef total():\n" + "\n".join(lines) + "\n```"
 
 

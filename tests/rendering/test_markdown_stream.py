@@ -79,7 +79,9 @@ def work(pieces, monkeypatch):
     """Characters parsed and sent, for each character of text."""
     counts, document = [], stream.Document
     with monkeypatch.context() as patch:
-        patch.setattr(stream, "Document", lambda text, *rest: counts.append(len(text)) or document(text, *rest))
+        patch.setattr(
+            stream, "Document", lambda text, *rest: counts.append(len(text)) or document(text, *rest)
+        )
         markdown = MarkdownStream()
         sent = sum(len(edit.html) for piece in pieces for edit in markdown.feed(piece))
     return sum(counts) / len("".join(pieces)), sent / len("".join(pieces))

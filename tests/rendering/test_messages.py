@@ -79,7 +79,8 @@ def test_an_approval_that_the_visitor_cannot_give_says_why(private, words):
 
 
 @pytest.mark.parametrize(
-    ("status", "words"), [("stopped", "was stopped"), ("interrupted", "was interrupted"), ("failed", "No luck")]
+    ("status", "words"),
+    [("stopped", "was stopped"), ("interrupted", "was interrupted"), ("failed", "No luck")],
 )
 def test_each_bad_ending_has_words_and_a_next_action(status, words):
     html = draw(status=status, error="No luck.")

@@ -134,7 +134,9 @@ class MarkdownStream:
             return
         self._window, self._earlier_code, self._tree = window.source, window.earlier_code, tree
         siblings = [tree, *(element.children for element in edge)]
-        self._partial = [(len(nodes) - 1, element.start_tag) for nodes, element in zip(siblings, edge, strict=False)]
+        self._partial = [
+            (len(nodes) - 1, element.start_tag) for nodes, element in zip(siblings, edge, strict=False)
+        ]
 
 
 def _names(elements: list[Element]) -> list[str]:
