@@ -4,11 +4,10 @@ import functools
 import importlib
 import os
 import threading
-from typing import Protocol
 
-from chat_stream.engine import model as interface
+from chat_stream.engine.model import Model
 
-__all__ = ["Model", "load"]
+__all__ = ["load"]
 
 # LiteLLM reads these as it is imported. Values that the site has set are kept.
 _ENVIRONMENT = {
@@ -18,11 +17,6 @@ _ENVIRONMENT = {
     "AIOHTTP_CONNECTOR_LIMIT_PER_HOST": "10000",
 }
 _lock = threading.Lock()
-
-
-class Model(interface.Model, Protocol):
-    async def aclose(self) -> None:
-        """Close the running loop's connections. A later call opens new ones."""
 
 
 def load() -> Model:
