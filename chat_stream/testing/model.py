@@ -15,6 +15,7 @@ from django.utils.asyncio import async_unsafe
 from chat_stream.assistants import Assistant
 from chat_stream.engine import model as events
 from chat_stream.engine.model import Model, ModelError, ModelEvent, ModelInfo, ModelRequest, Usage
+from chat_stream.engine.tools import Tool
 from chat_stream.engine.window import estimate
 from chat_stream.protocol import dumps
 from chat_stream.runtime import lifecycle
@@ -45,6 +46,8 @@ class ScriptedModel(_Silent):
     current: ClassVar["ScriptedModel | None"] = None
 
     def __init__(self, *replies: Line, timeout: float = 10) -> None:
+        if bare := next((each for each in replies if isinstance(each, Tool)), None):
+            raise TypeError(f"To have the model call a tool, write Call({bare.name}, ...).")
         self.prompts: list[Prompt] = []
         self._script = deque(each if callable(each) else pieces_of(each) for each in replies)
         self._timeout = timeout

@@ -94,7 +94,7 @@ Line = Response | Callable[[Prompt], Response]
 
 
 def pieces_of(response: Response) -> Sequence[Piece]:
-    pieces = response if isinstance(response, list | tuple) else [response]
+    pieces: Sequence[Any] = response if isinstance(response, list | tuple) else [response]
     for piece in pieces:
         if not isinstance(piece, Piece):
             raise TypeError(f"A script holds text, Call, Think, Fail, Hold and Usage, not {piece!r}.")
