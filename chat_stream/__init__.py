@@ -2,8 +2,9 @@
 
 from chat_stream.assistants import Assistant
 from chat_stream.conf import Attachments, Quota
-from chat_stream.engine.context import Context
+from chat_stream.engine.context import Context, Step, StepResult, ToolCall
 from chat_stream.engine.tools import Approval, Tool, tool
+from chat_stream.engine.transcript import Result
 from chat_stream.errors import ChatError, ToolError
 
 __all__ = [
@@ -13,7 +14,11 @@ __all__ = [
     "ChatError",
     "Context",
     "Quota",
+    "Result",
+    "Step",
+    "StepResult",
     "Tool",
+    "ToolCall",
     "ToolError",
     "tool",
 ]

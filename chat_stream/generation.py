@@ -7,6 +7,7 @@ from uuid import uuid4
 
 from asgiref.sync import sync_to_async
 from django.core.files import File
+from django.db.models import QuerySet
 from django.http import HttpRequest, StreamingHttpResponse
 from django.utils.translation import gettext as _
 from pydantic import BaseModel, ValidationError
@@ -77,6 +78,11 @@ class Answer:
         self._assistant = assistant
         self._reader = reader
         self._stop = stop
+
+    def approvals(self) -> QuerySet[ApprovalRequest]:
+        """What a paused answer is waiting for, to pass to `decide`."""
+        pending = ApprovalRequest.objects.filter(state=ApprovalRequest.State.PENDING)
+        return pending.filter(message=self._reader.feed.run.message_id).order_by("pk")
 
     def stop(self) -> None:
         self._stop()
@@ -161,7 +167,7 @@ def ask(
     instance.output = output or instance.output
     check_texts([text], has_files=bool(files))
     question = Question(uuid4().hex, [clean_text(text)])
-    turn = _turn(instance, user, chat, question, extra, about)
+    turn = _turn(instance, user, chat, question, extra or {}, about)
     checked = attachments.examine([(file.name or "", file.read()) for file in files], instance)
     if chat is None:
         message = user_message(question, [as_part(file) for file in checked])

@@ -24,7 +24,9 @@ def results_of(visitor, provider, *calls, **options):
 def test_the_schema_comes_from_the_signature_without_the_context():
     @tool
     def search(
-        ctx: "Unimportable", schema: Annotated[int, Field(description="Which")], by: Literal["a"] = "a"
+        ctx: "Unimportable",  # noqa: F821
+        schema: Annotated[int, Field(description="Which")],
+        by: Literal["a"] = "a",
     ):
         """Find things."""
 
