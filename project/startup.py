@@ -16,3 +16,4 @@ def start() -> None:
         print(scripted.NOTICE, file=sys.stderr)
     # LiteLLM leaves a million objects that the collector would otherwise keep walking through.
     gc.freeze()
+    gc.set_threshold(20_000)

@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field, replace
 from uuid import uuid4
 
-from django.db import IntegrityError, OperationalError
-from django.db.models.functions import Now
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
@@ -12,14 +10,13 @@ from chat_stream.conf import conf
 from chat_stream.errors import ChatError
 from chat_stream.models import Attachment, Chat, Message, Run, Status, Trigger
 from chat_stream.protocol import Json, dumps, loads, unfold
-from chat_stream.store import approvals, chats, files, log, quotas, tree
-from chat_stream.store.db import atomic, locked
+from chat_stream.store import approvals, chats, files, leases, log, quotas, rows, tree
+from chat_stream.store.db import retrying
 from chat_stream.store.journal import Entry, Journal
 from chat_stream.store.owners import Owner
 from chat_stream.store.turns import Announce, Continue, Question, Regenerate, Turn
 
 FIRST_TITLE_LENGTH = 60
-ATTEMPTS = 3
 
 
 @dataclass(slots=True)
@@ -49,21 +46,10 @@ class Blocked:
 
 def admit(turn: Turn, worker: str) -> Started | Known | Blocked:
     limits = quotas.limits_for(turn.assistant, turn.owner, from_browser=turn.from_browser)
-    attempt = 1
-    while True:
-        admission = _Admission(turn, worker, limits)
-        try:
-            with atomic():
-                outcome = admission.decide()
-            break
-        except (IntegrityError, OperationalError):
-            # A parallel request created the chat first, or the database broke a deadlock.
-            if attempt == ATTEMPTS:
-                raise
-            attempt += 1
-    if isinstance(outcome, Started) and outcome.chat:
-        known = admission.known_history
-        outcome.history = tree.history(outcome.chat, outcome.run.message.position) if known is None else known
+    outcome = retrying(lambda: _Admission(turn, worker, limits).decide())
+    if isinstance(outcome, Started) and outcome.chat and not outcome.history:
+        # Read outside the transaction, as it may be long. It cannot change while the run is live.
+        outcome.history = tree.history(outcome.chat, outcome.run.message.position)
     return outcome
 
 
@@ -96,17 +82,16 @@ class _Admission:
         self._turn = turn
         self._worker = worker
         self._limits = limits
-        self.known_history: list[Json] | None = None
 
     def decide(self) -> Started | Known | Blocked:
         turn = self._turn
         # The rate limit's meter is the owner's own, so its lock also makes their count of live runs exact.
         self._meters = quotas.Meters(self._limits)
-        found = list(locked(chats.owned(turn.assistant.name, turn.owner).filter(key=turn.chat_key)))
+        found = chats.find(turn.assistant.name, turn.owner, turn.chat_key, lock=True)
         self._is_new = not found
-        self._chat = (found or [self._unsaved_chat()])[0]
-        self._last_run = chats.last_run(self._chat) if found else None
-        self._leaf = tree.active_path(self._chat).last() if found else None
+        self._chat = found or self._unsaved_chat()
+        self._last_run = found and chats.last_run(found)
+        self._leaf = found and tree.active_path(found).last()
         match turn.action:
             case Question() as question:
                 return self._ask(question)
@@ -141,9 +126,8 @@ class _Admission:
             self._chat.title = chats.as_title(first, FIRST_TITLE_LENGTH)
         parent = self._branch_from(versions[0].parent if versions else self._leaf)
         message = user_message(question, [files.as_part(self._attach(file)) for file in question.files])
-        if parent is None:
-            self.known_history = [message]
-        return self._answer(tree.add(self._chat, parent, message, question.digest), Trigger.MESSAGE)
+        started = self._answer(tree.add(self._chat, parent, message, question.digest), Trigger.MESSAGE)
+        return started if parent else replace(started, history=[message])
 
     def _run_answering(self, question: Question, versions: list[Message]) -> Run | None:
         if question.is_edit:
@@ -202,18 +186,19 @@ class _Admission:
             self._meters.check(messages=messages)
         if self._last_run and self._last_run.is_live:
             return Blocked(self._last_run)
-        if self._turn.from_browser:
-            live = Run.objects.filter(live_chat__owner=self._turn.owner.key).count()
-            if live >= conf().MAX_RUNS_PER_OWNER:
-                message = _("Too many of your answers are being written at once. Wait for one to finish.")
-                raise ChatError("too_many_runs", message, status=429, retry_after=5)
+        if self._turn.from_browser and leases.count_live(self._turn.owner.key) >= conf().MAX_RUNS_PER_OWNER:
+            message = _("Too many of your answers are being written at once. Wait for one to finish.")
+            raise ChatError("too_many_runs", message, status=429, retry_after=5)
         if messages:
             self._meters.save(messages=messages)
         return None
 
     def _save_chat(self) -> None:
         self._chat.updated_at = timezone.now()
-        self._chat.save(update_fields=None if self._is_new else ["title", "updated_at"])
+        if self._is_new:
+            rows.insert(self._chat)
+        else:
+            rows.update(Chat, self._chat.pk, title=self._chat.title, updated_at=self._chat.updated_at)
 
     def _branch_from(self, parent: Message | None) -> Message | None:
         self._save_chat()
@@ -233,7 +218,7 @@ class _Admission:
         if trigger == Trigger.CONTINUE and self._last_run:
             # Whoever continues an answer, it goes on in the setting in which it began.
             turn = replace(turn, context={**turn.context, **loads(self._last_run.context)})
-        return Run.objects.create(
+        run = Run(
             chat=self._chat,
             live_chat=self._chat,
             message=message,
@@ -243,8 +228,9 @@ class _Admission:
             first_seq=first_seq,
             fresh_seq=first_seq + rebuilding,
             worker=self._worker,
-            renewed_at=Now(),
+            renewed_at=rows.NOW,
         )
+        return rows.insert(run)
 
     def _open(self, run: Run, chunks: list[Json]) -> Journal:
         journal = Journal(run, next_seq=run.first_seq)

@@ -12,7 +12,7 @@ from django.utils.translation import gettext as _
 from chat_stream.errors import ChatError
 from chat_stream.models import KEY_LENGTH, TITLE_LENGTH, Attachment, Chat, Message, Run
 from chat_stream.protocol import Json, clean_text, dumps, loads
-from chat_stream.store import log, tree
+from chat_stream.store import log, rows, tree
 from chat_stream.store.db import atomic, locked
 from chat_stream.store.owners import Owner
 
@@ -23,29 +23,29 @@ REPLAY_WINDOW = timedelta(seconds=60)
 
 
 def owned(assistant: str, owner: Owner) -> QuerySet[Chat]:
-    """The one owner check: every route finds its chat through this."""
     return Chat.objects.filter(owner=owner.key, assistant=assistant)
 
 
-def find(assistant: str, owner: Owner, key: str) -> Chat | None:
-    return next(iter(owned(assistant, owner).filter(key=key)), None)
+def find(assistant: str, owner: Owner, key: str, *, lock: bool = False) -> Chat | None:
+    """The one owner check: every route finds its chat through this."""
+    return rows.find(Chat, lock=lock, owner=owner.key, assistant=assistant, key=key)
 
 
 def page(
     assistant: str, owner: Owner, *, cursor: str = "", search: str = ""
 ) -> tuple[list[Chat], str | None]:
     """Some chats, the latest first, and the cursor for the next ones."""
-    rows = owned(assistant, owner).order_by("-updated_at", "-pk")
+    mine = owned(assistant, owner).order_by("-updated_at", "-pk")
     if search := clean_text(search).strip()[:TITLE_LENGTH]:
         mentions = Message.objects.filter(chat=OuterRef("pk"), text__icontains=search)
-        rows = rows.filter(Q(title__icontains=search) | Exists(mentions))
+        mine = mine.filter(Q(title__icontains=search) | Exists(mentions))
     if cursor:
         try:
             moment, pk = signing.loads(cursor, salt=CURSOR_SALT)
         except signing.BadSignature:
             raise ChatError("invalid_request", _("That is not a cursor from this list.")) from None
-        rows = rows.filter(Q(updated_at__lt=moment) | Q(updated_at=moment, pk__lt=pk))
-    found = list(rows[: PAGE_SIZE + 1])
+        mine = mine.filter(Q(updated_at__lt=moment) | Q(updated_at=moment, pk__lt=pk))
+    found = list(mine[: PAGE_SIZE + 1])
     if len(found) <= PAGE_SIZE:
         return found, None
     last = found[PAGE_SIZE - 1]
@@ -67,7 +67,7 @@ def last_run(chat: Chat) -> Run | None:
 
 
 def live_run(chat: Chat) -> Run | None:
-    return next(iter(Run.objects.filter(live_chat=chat)), None)
+    return rows.find(Run, live_chat=chat.pk)
 
 
 def run_holding(chat: Chat, seq: int) -> Run | None:
@@ -96,9 +96,9 @@ def as_title(text: str, length: int = TITLE_LENGTH) -> str:
 
 def rename(chat: Chat, title: str, *, only_from: str | None = None) -> None:
     chat.title = as_title(title)
-    rows = Chat.objects.filter(pk=chat.pk, **({} if only_from is None else {"title": only_from}))
+    unchanged = Chat.objects.filter(pk=chat.pk, **({} if only_from is None else {"title": only_from}))
     with atomic():
-        rows.update(title=chat.title)
+        unchanged.update(title=chat.title)
 
 
 def delete(chats: QuerySet[Chat]) -> int:

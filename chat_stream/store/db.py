@@ -1,11 +1,11 @@
 """Transactions that behave alike on every backend."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from django.db import connections, router, transaction
+from django.db import IntegrityError, OperationalError, connections, router, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.models import Model, QuerySet
 
@@ -13,6 +13,9 @@ from chat_stream.conf import conf
 from chat_stream.models import Run
 
 M = TypeVar("M", bound=Model)
+T = TypeVar("T")
+
+RETRIES = 3
 
 one_writer = threading.RLock()
 
@@ -44,6 +47,20 @@ def atomic() -> Iterator[None]:
                 yield
         finally:
             connection.transaction_mode = mode
+
+
+def retrying(work: Callable[[], T]) -> T:
+    """Do work in a transaction, and again if a parallel one inserted the same row or deadlocked with it."""
+    for _attempt in range(RETRIES):
+        try:
+            with atomic():
+                return work()
+        except (IntegrityError, OperationalError):
+            # Without a connection, the database is away and not merely contended.
+            if database().connection is None:
+                raise
+    with atomic():
+        return work()
 
 
 def _bound_pauses(connection: BaseDatabaseWrapper) -> None:

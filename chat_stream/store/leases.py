@@ -10,7 +10,7 @@ from django.utils.translation import gettext as _
 
 from chat_stream.conf import conf
 from chat_stream.errors import ChatError
-from chat_stream.models import Run
+from chat_stream.models import Chat, Run
 from chat_stream.protocol import loads
 from chat_stream.store import log
 from chat_stream.store.db import atomic, database, locked
@@ -63,6 +63,16 @@ def states(worker: str) -> dict[int, tuple[str, datetime | None]]:
             [worker],
         )
         return {row[0]: row[1:] for row in cursor.fetchall()}
+
+
+def count_live(owner_key: str) -> int:
+    with database().cursor() as cursor:
+        cursor.execute(
+            f"SELECT COUNT(*) FROM {Run._meta.db_table} run JOIN {Chat._meta.db_table} chat "
+            "ON chat.id = run.live_chat_id WHERE chat.owner = %s",
+            [owner_key],
+        )
+        return int(cursor.fetchone()[0])
 
 
 def expiry(run_ids: Collection[int] | None = None) -> dict[int, bool]:

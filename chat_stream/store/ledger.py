@@ -8,19 +8,18 @@ from chat_stream.engine.model import Usage
 from chat_stream.engine.usage import COUNTS, usage_from_json
 from chat_stream.models import ModelCall, Run
 from chat_stream.protocol import loads
-from chat_stream.store import quotas
+from chat_stream.store import quotas, rows
 from chat_stream.store.journal import Write
 
 
 def record(writes: list[Write]) -> None:
-    rows = []
     charges: dict[str, list[Usage]] = defaultdict(list)
     for write in writes:
         for call in write.calls:
             context, usage = loads(write.run.context), usage_from_json(call["usage"])
             for meter in context["meters"]:
                 charges[meter].append(usage)
-            rows.append(
+            rows.insert(
                 ModelCall(
                     run_id=write.run.pk,
                     user_id=_user_id(write.run, context["user"]),
@@ -32,9 +31,7 @@ def record(writes: list[Write]) -> None:
                     duration_ms=max(call["private"]["durationMs"], 0),
                 )
             )
-    if rows:
-        ModelCall.objects.bulk_create(rows)
-        quotas.charge(charges)
+    quotas.charge(charges)
 
 
 def _user_id(run: Run, user_id: str | None) -> str | None:

@@ -13,7 +13,7 @@ from django.utils import timezone
 from chat_stream.conf import conf
 from chat_stream.models import ApprovalRequest, ChunkBatch, Message, Run, Status, Trigger
 from chat_stream.protocol import Json, clean_text, dumps, loads, text_of, tool_name
-from chat_stream.store import ledger
+from chat_stream.store import ledger, rows
 from chat_stream.store.db import atomic, database
 from chat_stream.store.journal import Entry, Write
 
@@ -54,7 +54,7 @@ def message_fields(message: Json) -> dict[str, str]:
 
 
 def save_message(message_id: int, message: Json) -> None:
-    Message.objects.filter(pk=message_id).update(**message_fields(message))
+    rows.update(Message, message_id, **message_fields(message))
 
 
 def read(cursors: Mapping[int, int]) -> dict[int, list[Entry]]:
@@ -62,8 +62,8 @@ def read(cursors: Mapping[int, int]) -> dict[int, list[Entry]]:
     entries: dict[int, list[Entry]] = {run_id: [] for run_id in cursors}
     for group in in_groups(cursors.items()):
         wanted = reduce(or_, (Q(run_id=run_id, first_seq__gt=after) for run_id, after in group))
-        rows = ChunkBatch.objects.filter(wanted).order_by("run_id", "first_seq")
-        for run_id, first_seq, data in rows.values_list("run_id", "first_seq", "data"):
+        batches = ChunkBatch.objects.filter(wanted).order_by("run_id", "first_seq")
+        for run_id, first_seq, data in batches.values_list("run_id", "first_seq", "data"):
             entries[run_id] += enumerate(data.encode().split(b"\n"), first_seq)
     return entries
 
@@ -105,11 +105,11 @@ def _hold(worker: str, run_ids: list[int]) -> set[int]:
 def _insert(writes: list[Write]) -> None:
     with database().cursor() as cursor:
         for group in in_groups(writes):
-            rows = [(write.run.pk, write.first_seq, b"\n".join(write.stored).decode()) for write in group]
+            batches = [(write.run.pk, write.first_seq, b"\n".join(write.stored).decode()) for write in group]
             cursor.execute(
                 f"INSERT INTO {ChunkBatch._meta.db_table} (run_id, first_seq, data) "
-                f"VALUES {', '.join(['(%s, %s, %s)'] * len(rows))}",
-                [value for row in rows for value in row],
+                f"VALUES {', '.join(['(%s, %s, %s)'] * len(batches))}",
+                [value for row in batches for value in row],
             )
 
 
@@ -140,7 +140,7 @@ def _end(write: Write, message: Json) -> None:
         "ended_at": now,
         "prune_at": now + conf().CHUNK_RETENTION,
     }
-    Run.objects.filter(pk=run.pk).update(**fields)
+    rows.update(Run, run.pk, **fields)
     for name, value in fields.items():
         setattr(run, name, value)
     if run.status == Status.PAUSED:

@@ -16,10 +16,12 @@ from chat_stream.conf import Quota, conf
 from chat_stream.engine.model import Usage
 from chat_stream.errors import ChatError
 from chat_stream.models import Meter
-from chat_stream.store.db import atomic, locked
+from chat_stream.store import rows
+from chat_stream.store.db import retrying
 from chat_stream.store.owners import Owner
 
 SITE = "site"
+READINGS = ("resets_at", "messages", "tokens", "usd")
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +49,7 @@ def spending_meters(limits: Iterable[Limit]) -> list[str]:
 
 
 class Meters:
-    """The meters of some limits, locked until the transaction ends."""
+    """The meters of some limits, locked until the transaction ends. Use it through `db.retrying`."""
 
     def __init__(self, limits: list[Limit]) -> None:
         self._limits = limits
@@ -64,16 +66,22 @@ class Meters:
     def save(self, *, messages: int) -> None:
         for meter in self._meters.values():
             meter.messages += messages
-            meter.save()
+            if meter.pk:
+                rows.update(Meter, meter.pk, **{name: getattr(meter, name) for name in READINGS})
+            else:
+                rows.insert(meter)
 
 
 def spend(limits: list[Limit], *, messages: int) -> None:
     """Check the limits and count the messages, in a transaction of its own."""
+
+    def count() -> None:
+        meters = Meters(limits)
+        meters.check(messages=messages)
+        meters.save(messages=messages)
+
     if limits:
-        with atomic():
-            meters = Meters(limits)
-            meters.check(messages=messages)
-            meters.save(messages=messages)
+        retrying(count)
 
 
 def charge(usage_by_meter: Mapping[str, list[Usage]]) -> None:
@@ -90,15 +98,11 @@ def _lock_order(key: str) -> tuple[bool, str]:
 
 def _lock(limit: Limit) -> Meter:
     now = timezone.now()
-    found = list(locked(Meter.objects.filter(key=limit.meter)))
-    if found and found[0].resets_at > now:
-        return found[0]
-    fresh = {"key": limit.meter, "user_id": limit.user_id, "resets_at": _period_end(now, limit.quota.per)}
-    if found:
-        return Meter(pk=found[0].pk, **fresh)
-    # A parallel request may be inserting it too. Then we wait for that one and take its row.
-    Meter.objects.bulk_create([Meter(**fresh)], ignore_conflicts=True)
-    return locked(Meter.objects.filter(key=limit.meter)).get()
+    found = rows.find(Meter, lock=True, key=limit.meter)
+    if found and found.resets_at > now:
+        return found
+    resets_at = _period_end(now, limit.quota.per)
+    return Meter(pk=found and found.pk, key=limit.meter, user_id=limit.user_id, resets_at=resets_at)
 
 
 def _period_end(now: datetime, period: str) -> datetime:

@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 from chat_stream.engine.transcript import Transcript
 from chat_stream.models import Chat, Message, Status
 from chat_stream.protocol import Json, loads, unfold
-from chat_stream.store import log
+from chat_stream.store import log, rows
 
 
 def active_path(chat: Chat) -> QuerySet[Message]:
@@ -51,7 +51,7 @@ def versions(messages: list[Message]) -> dict[int, tuple[int, int]]:
 
 def add(chat: Chat, parent: Message | None, message: Json, digest: str = "") -> Message:
     """Add a message at the end of the active path, which must be `parent`."""
-    return Message.objects.create(
+    row = Message(
         chat=chat,
         parent=parent,
         position=parent.position + 1 if parent else 0,
@@ -60,6 +60,7 @@ def add(chat: Chat, parent: Message | None, message: Json, digest: str = "") -> 
         digest=digest,
         **log.message_fields(message),
     )
+    return rows.insert(row)
 
 
 def cut_back_to(chat: Chat, message: Message | None) -> None:
@@ -76,12 +77,12 @@ def show(chat: Chat, message: Message) -> None:
 
 
 def _activate(chat: Chat, message: Message, *, to_leaf: bool) -> None:
-    rows = list(Message.objects.filter(chat=chat).order_by("pk").values_list("pk", "parent_id", "active"))
-    parents = {pk: parent for pk, parent, _ in rows}
+    nodes = list(Message.objects.filter(chat=chat).order_by("pk").values_list("pk", "parent_id", "active"))
+    parents = {pk: parent for pk, parent, _ in nodes}
     below = {message.pk}
     if to_leaf:
         # A parent is older than its children, so one pass finds every descendant.
-        for pk, parent, _ in rows:
+        for pk, parent, _ in nodes:
             if parent in below:
                 below.add(pk)
     path = set()
@@ -90,7 +91,7 @@ def _activate(chat: Chat, message: Message, *, to_leaf: bool) -> None:
         path.add(step)
         step = parents[step]
     changes = defaultdict(list)
-    for pk, _, active in rows:
+    for pk, _, active in nodes:
         if active != (pk in path):
             changes[not active].append(pk)
     for active, pks in changes.items():
