@@ -2,6 +2,6 @@
 
 from .live import LiveMessage
 from .messages import draw_message
-from .parts import Viewer
+from .parts import Viewer, as_text
 
-__all__ = ["LiveMessage", "Viewer", "draw_message"]
+__all__ = ["LiveMessage", "Viewer", "as_text", "draw_message"]

@@ -53,7 +53,7 @@ def draw_part(part: Json, key: int, status: str, viewer: Viewer, markdown: str |
         context = {
             "name": name,
             "data": part.get("data"),
-            "json": viewer.staff and _as_text(part.get("data")),
+            "json": viewer.staff and as_text(part.get("data")),
         }
     elif kind in ("file", "reasoning-file"):
         names, context = ["parts/file"], {"file": describe_file(part, viewer)}
@@ -116,7 +116,7 @@ def _tool_context(part: Json, status: str, viewer: Viewer) -> dict[str, Any]:
     private = part.get("private", {})
     arguments = None if part["state"] == "input-streaming" else part.get("input")
     named = arguments if isinstance(arguments, dict) else {} if arguments is None else {"": arguments}
-    result = _as_text(part["output"]) if "output" in part else ""
+    result = as_text(part["output"]) if "output" in part else ""
     if len(result) > MAX_RESULT_CHARS and not viewer.staff:
         result = result[:MAX_RESULT_CHARS] + "…"
     expires = parse_datetime(private.get("expiresAt") or "")
@@ -126,7 +126,7 @@ def _tool_context(part: Json, status: str, viewer: Viewer) -> dict[str, Any]:
         "phase": tool_phase(part, status),
         "input": arguments,
         "output": part.get("output"),
-        "arguments": [(name, _as_text(value)) for name, value in named.items()],
+        "arguments": [(name, as_text(value)) for name, value in named.items()],
         "result": result,
         "progress": _progress(part["output"]) if part.get("preliminary") else "",
         "staff_decides": bool(private.get("permission")),
@@ -140,7 +140,7 @@ def _progress(output: Any) -> str:
     return " · ".join(str(value) for value in values if isinstance(value, str | int | float))[:200]
 
 
-def _as_text(value: Any) -> str:
+def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2)
 
 

@@ -119,7 +119,8 @@ def test_streaming_touches_only_the_live_part(chat, provider):
         """log => {
           window.outside = 0;
           const live = [...log.querySelectorAll(".cs-markdown")].at(-1);
-          new MutationObserver((changes) => (outside += changes.filter((each) => !live.contains(each.target)).length))
+          const isOutside = (change) => !live.contains(change.target);
+          new MutationObserver((changes) => (outside += changes.filter(isOutside).length))
             .observe(log, { childList: true, subtree: true, characterData: true });
         }"""
     )

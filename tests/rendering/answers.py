@@ -3,9 +3,8 @@
 import random
 import re
 
-WORDS = (
-    ["the", "order", "was", "shipped", "on", "time", "and", "your", "refund", "will", "reach", "an", "account", "within", "three", "working", "days"]
-)
+TEXT = "the order was shipped on time and your refund will reach an account within three working days"
+WORDS = TEXT.split()
 
 
 def sentence(rng):

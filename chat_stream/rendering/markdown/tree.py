@@ -5,9 +5,10 @@ the short ending of it that the server keeps.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from html import escape, unescape
-from os.path import commonprefix
+from itertools import takewhile
+from operator import eq
 from typing import NamedTuple, TypeAlias
 
 _TAG = re.compile(r'(<(?:[^>"]|"[^"]*")*>)')
@@ -73,10 +74,12 @@ def right_edge(nodes: list[Node]) -> list[Element]:
     return edge
 
 
+def _common_length(old: Sequence[Node], new: Sequence[Node]) -> int:
+    return sum(takewhile(bool, map(eq, old, new)))
+
+
 def diff(old: list[Node], new: list[Node], depth: int = 0) -> Iterator[Edit]:
-    same = 0
-    while same < len(old) and same < len(new) and old[same] == new[same]:
-        same += 1
+    same = _common_length(old, new)
     old, new = old[same:], new[same:]
     match old, new:
         case [Element() as before, *removed], [Element() as after, *added] if (
@@ -87,7 +90,7 @@ def diff(old: list[Node], new: list[Node], depth: int = 0) -> Iterator[Edit]:
             yield from diff([], added, depth)
             return
         case [str() as old_text, *_], [str() as new_text, *_]:
-            kept = len(old_text if new_text.startswith(old_text) else commonprefix([old_text, new_text]))
+            kept = len(old_text) if new_text.startswith(old_text) else _common_length(old_text, new_text)
             old[0], new[0] = old_text[kept:], new_text[kept:]
     if old or new:
         size = sum(len(node.encode("utf-16-le")) // 2 if isinstance(node, str) else 1 for node in old)

@@ -19,9 +19,12 @@ class ChatStream extends HTMLElement {
 
   connectedCallback() {
     const attached = (this.#attached = new AbortController());
+    this.onclick = ({ target }) => {
+      const button = target.closest("[data-action], .cs-copy-code");
+      if (button) this.#act(button.dataset.action ?? "copy", button, button.closest(".cs-message"));
+    };
     if (this.matches(".cs-transcript")) {
       this.#thread ??= this.$(".cs-thread");
-      this.onclick = ({ target }) => target.matches(".cs-copy-code") && this.#copy(target);
       this.kept ??= this.#thread.lastElementChild ?? false;
       return this.dataset.follow && this.#read(this.kept, this.dataset.follow);
     }
@@ -55,10 +58,6 @@ class ChatStream extends HTMLElement {
     new MutationObserver(() => this.#thread.parentNode || this.#bind()).observe(box, { childList: true });
     new MutationObserver(() => this.#markList()).observe(this.$(".cs-list"), { childList: true, subtree: true });
 
-    this.onclick = ({ target }) => {
-      const button = target.closest("[data-action], .cs-copy-code");
-      if (button) this.#act(button.dataset.action ?? "copy", button, button.closest(".cs-message"));
-    };
     this.onsubmit = (event) => {
       if (!event.target.matches(".cs-composer, .cs-editor")) return;
       event.preventDefault();
@@ -227,7 +226,7 @@ class ChatStream extends HTMLElement {
     if (signal.aborted) return;
     if (this.$("[data-action=stop]:focus")) this.#focus();
     this.#detach();
-    if (!answered) return;
+    if (!answered || this.#sending) return;
     const { status } = thread.lastElementChild.dataset;
     this.#say(status);
     if (thread.children.length < 4) this.#refreshList(); // A model may have written the title by now.
@@ -342,8 +341,10 @@ class ChatStream extends HTMLElement {
       case "stop":
         await this.#sending;
         return this.#chat && post("stop");
-      case "regenerate":
-        return this.#redo(message, { trigger: "regenerate-message", messageId }, message.previousElementSibling);
+      case "regenerate": {
+        const body = { trigger: "regenerate-message", messageId, requestId: newId() };
+        return this.#redo(message, body, message.previousElementSibling);
+      }
       case "decide": {
         const { type, name, call, approval } = button.closest(".cs-approval").dataset;
         const part = { type, toolName: name, toolCallId: call, state: "approval-responded" };

@@ -64,7 +64,6 @@ function pause(delay) {
 export async function follow({ url, response, apply, signal, lost, silence = 45000 }) {
   let delay = 250;
   const applied = (patch) => {
-    if (delay > 250) lost?.(false);
     delay = 250;
     apply(patch);
   };
@@ -72,9 +71,10 @@ export async function follow({ url, response, apply, signal, lost, silence = 450
     response ??= await request(url, { signal }).catch((error) => {
       if (error.status < 500 && error.status != 429) throw error;
     });
+    if (response && delay > 250) lost(false);
     if ((response && (await read(response, applied, signal, silence))) || signal.aborted) break;
     response = null;
-    lost?.(true);
+    lost(true);
     await pause(delay);
     delay = Math.min(delay * 2, 8000);
   }
