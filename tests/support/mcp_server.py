@@ -26,6 +26,11 @@ def wipe() -> dict[str, int]:
 
 
 @server.tool(structured_output=False)
+def search(query: str):
+    return f"Nothing on {query}."
+
+
+@server.tool(structured_output=False)
 def pid():
     return str(os.getpid())
 

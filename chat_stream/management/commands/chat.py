@@ -75,7 +75,7 @@ class Command(BaseCommand):
             state=ApprovalRequest.State.PENDING,
         )
         while approval := pending.order_by("pk").first():
-            self._note(f"{approval.tool_name} {approval.arguments}", self.style.WARNING)
+            self._note(f"Needs approval: {approval.tool_name} {approval.arguments}", self.style.WARNING)
             approved = input(f"{_one_line(approval.prompt) or 'Allow this?'} [y/N] ").strip().lower()
             try:
                 answer = generation.decide(approval, approved=approved in ("y", "yes"), by=self._user)
@@ -109,7 +109,8 @@ class Command(BaseCommand):
             case "tool-input-available":
                 self._note(f"-> {chunk['toolName']} {dumps(chunk['input']).decode()}")
             case "tool-output-available":
-                self._note(f"<- {Truncator(dumps(chunk['output']).decode()).chars(RESULT_CHARS)}")
+                mark = ".." if chunk.get("preliminary") else "<-"
+                self._note(f"{mark} {Truncator(dumps(chunk['output']).decode()).chars(RESULT_CHARS)}")
             case "tool-output-denied":
                 self._note("<- Denied.")
             case "tool-input-error" | "tool-output-error" | "error":
