@@ -126,37 +126,31 @@ class History:
         error = "ModelError: The provider is overloaded." if status == "failed" else ""
         tokens = {"inputTokens": sent, "outputTokens": 120, "cachedTokens": 0, "reasoningTokens": 0}
         call = {
-            **{"kind": "model", "model": self.model, "usage": {**tokens, "cost": cost, "estimated": False}},
-            **{"startedAt": self.began.timestamp(), "durationMs": took, "firstTokenMs": wait},
+            "kind": "model", "model": self.model, "usage": {**tokens, "cost": cost, "estimated": False},
+            "startedAt": self.began.timestamp(), "durationMs": took, "firstTokenMs": wait,
             "request": {"instructions": self.say(40), "messages": [{"role": "user", "content": question}]},
         }
         self.add(
             "Run",
-            **{"id": pk, "chat_id": chat, "message_id": 2 * pk, "status": status, "trigger": "message"},
-            **{"context": "{}", "first_seq": pk, "fresh_seq": pk, "trace": dumps([call]).decode()},
-            **{"error": error, "renewed_at": self.when, "started_at": self.when, "ended_at": self.when},
+            id=pk, chat_id=chat, message_id=2 * pk, status=status, trigger="message",
+            context="{}", first_seq=pk, fresh_seq=pk, trace=dumps([call]).decode(),
+            error=error, renewed_at=self.when, started_at=self.when, ended_at=self.when,
         )
         self.add(
             "ModelCall",
-            **{
-                "id": pk,
-                "run_id": pk,
-                "user_id": self.user,
-                "assistant": self.assistant,
-                "model": self.model,
-            },
-            **{"input_tokens": sent, "output_tokens": 120, "cached_tokens": 0, "reasoning_tokens": 0},
-            **{"cost": cost, "estimated": status == "stopped", "failed": bool(error)},
-            **{"first_token_ms": wait, "duration_ms": took, "created_at": self.when},
+            id=pk, run_id=pk, user_id=self.user, assistant=self.assistant, model=self.model,
+            input_tokens=sent, output_tokens=120, cached_tokens=0, reasoning_tokens=0,
+            cost=cost, estimated=status == "stopped", failed=bool(error),
+            first_token_ms=wait, duration_ms=took, created_at=self.when,
         )
 
     def add_approval(self, message, *, pending):
         expires = connection.ops.adapt_datetimefield_value(self.began + timedelta(days=7))
         self.add(
             "ApprovalRequest",
-            **{"id": message, "key": f"a{message}", "message_id": message, "tool_name": "refund_order"},
-            **{"arguments": '{"order_id":1}', "prompt": "Refund order 1?", "permission": "shop.add_refund"},
-            **{"state": "pending" if pending else "approved", "created_at": self.when, "expires_at": expires},
+            id=message, key=f"a{message}", message_id=message, tool_name="refund_order",
+            arguments='{"order_id":1}', prompt="Refund order 1?", permission="shop.add_refund",
+            state="pending" if pending else "approved", created_at=self.when, expires_at=expires,
         )
 
 

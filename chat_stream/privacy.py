@@ -36,7 +36,7 @@ def erase_user(user: Any) -> int:
 
 
 def apply_retention(older_than: timedelta | None = None) -> int:
-    """Delete what has expired, including chats idle for `older_than` or `CHAT_RETENTION`. Returns how many."""
+    """Delete what has expired. Returns how many chats had been idle for `older_than` or `CHAT_RETENTION`."""
     age = conf().CHAT_RETENTION if older_than is None else older_than
     count = 0 if age is None else _delete_idle_chats(age)
     while log.prune():

@@ -60,7 +60,7 @@ class StateFilter(filters.Choice):
 
 
 class DeciderFilter(filters.Choice):
-    title = _("who decides")
+    title = _("decider")
     parameter_name = "decider"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> filters.Choices:
@@ -110,7 +110,7 @@ class ApprovalAdmin(ReadOnlyAdmin):
 
     @admin.display(description=_("question"))
     def question(self, approval: ApprovalRequest) -> str:
-        return format_html("<bdi>{}</bdi>", approval)
+        return formats.name(approval)
 
     @admin.display(description=_("user"))
     def visitor(self, approval: ApprovalRequest) -> str:

@@ -114,7 +114,7 @@ class ReadOnlyAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
     def user_link(self, user: Any, query: str = "") -> str:
         """A user's name, which leads to their rows. `str(user)` might make a query for each."""
         url = self.url(self.model, "changelist") + (query or f"?{urlencode({'user': user.pk})}")
-        return format_html('<a href="{}"><bdi>{}</bdi></a>', url, user.get_username())
+        return format_html('<a href="{}">{}</a>', url, formats.name(user.get_username()))
 
     def owner_link(self, chat: Chat) -> str:
         if chat.user:

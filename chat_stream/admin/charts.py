@@ -3,11 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
-from itertools import count, pairwise
-from math import floor, log10
+from itertools import pairwise
 from typing import Any
 
-from django.utils.formats import date_format
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
@@ -29,6 +27,7 @@ class Measure:
     name: str
     format: Callable[[Any], str]
     adds_up: bool = True
+    smallest_step: float = 1
 
     def value(self, totals: Totals) -> float | None:
         value = getattr(totals, self.name)
@@ -39,7 +38,7 @@ class Measure:
 
 
 MEASURES = (
-    Measure(_("Cost"), "cost", formats.money),
+    Measure(_("Cost"), "cost", formats.money, smallest_step=0.00001),
     Measure(_("Tokens"), "tokens", formats.count),
     Measure(_("Failed calls"), "errors", formats.count),
     Measure(_("Mean time to first token"), "first_token_ms", formats.duration, adds_up=False),
@@ -60,10 +59,10 @@ def daily(measure: Measure, series: Series, days: Sequence[date]) -> Shape:
     values = [[measure.value(totals) for totals in each] for each in series.values()]
     combine = sum if measure.adds_up else max
     highest = max(combine(value or 0 for value in day) for day in zip(*values, strict=True))
-    step = _round_step(highest / GRID_LINES, whole=measure.name != "cost")
+    step = formats.round_step(max(highest / GRID_LINES, measure.smallest_step))
     top = step * GRID_LINES
     every = -(-len(days) // DAY_LABELS)
-    labels = [date_format(day, "MONTH_DAY_FORMAT") for day in days]
+    labels = [formats.day(day) for day in days]
     return {
         "title": measure.title,
         "total": measure.text(total(map(total, series.values()))),
@@ -92,13 +91,6 @@ def ranking(rows: Sequence[tuple[str, Totals]]) -> list[Shape]:
         }
         for name, totals in rows
     ]
-
-
-def _round_step(least: float, *, whole: bool) -> float:
-    """The first of 1, 2, 3, 5, 10, 20... (or of their fractions) that is at least this much."""
-    least = max(least, 1) if whole else least or 0.01
-    steps = (float(f"{digit}e{power}") for power in count(floor(log10(least))) for digit in (1, 2, 3, 5))
-    return next(step for step in steps if step >= least)
 
 
 def _bars(values: list[list[float | None]], top: float) -> Iterator[Shape]:

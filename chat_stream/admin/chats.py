@@ -5,13 +5,23 @@ from uuid import UUID
 
 from django.contrib import admin
 from django.db import router
-from django.db.models import Count, OuterRef, ProtectedError, Q, QuerySet, RestrictedError, Subquery, Sum
+from django.db.models import (
+    Count,
+    Exists,
+    OuterRef,
+    ProtectedError,
+    Q,
+    QuerySet,
+    RestrictedError,
+    Subquery,
+    Sum,
+)
 from django.db.models.deletion import Collector
 from django.http import Http404, HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import get_object_or_404
 from django.urls import URLPattern
-from django.utils.html import format_html, format_html_join
+from django.utils.html import format_html_join
 from django.utils.translation import gettext, ngettext
 from django.utils.translation import gettext_lazy as _
 
@@ -31,7 +41,7 @@ NAMED_IN_DELETION = 20
 
 
 class ChatAdmin(ReadOnlyAdmin):
-    list_display = ("name", "visitor", "assistant", "status", "length", "feedback", "cost", "updated")
+    list_display = ("name", "visitor", "assistant", "status", "feedback", "cost", "updated")
     list_filter = (
         filters.UserFilter,
         filters.AssistantFilter,
@@ -54,8 +64,8 @@ class ChatAdmin(ReadOnlyAdmin):
     search_help_text = _("Words or a quoted phrase from any message, a user, or a chat's id.")
 
     def matching(self, term: str) -> Q:
-        said = Message.objects.filter(search.mentions("text", term)).values("chat")
-        return super().matching(term) | Q(key=term) | Q(pk__in=said)
+        said = Message.objects.filter(search.mentions("text", term), chat=OuterRef("pk"))
+        return super().matching(term) | Q(key=term) | Q(Exists(said))
 
     def complete(self, rows: list[Any]) -> None:
         last = Run.objects.filter(chat=OuterRef("pk")).order_by("-pk").values("message__status")[:1]
@@ -78,7 +88,7 @@ class ChatAdmin(ReadOnlyAdmin):
 
     @admin.display(description=_("title"))
     def name(self, chat: Chat) -> str:
-        return format_html("<bdi>{}</bdi>", chat)
+        return formats.name(chat)
 
     @admin.display(description=_("user"))
     def visitor(self, chat: Chat) -> str:
@@ -88,10 +98,6 @@ class ChatAdmin(ReadOnlyAdmin):
     def status(self, chat: Any) -> str | None:
         status = chat.facts["status"]
         return formats.badge(status, Status(status).label) if status else None
-
-    @admin.display(description=_("messages"))
-    def length(self, chat: Any) -> str:
-        return formats.count(chat.facts["length"])
 
     @admin.display(description=_("feedback"))
     def feedback(self, chat: Any) -> str:
@@ -130,7 +136,7 @@ class ChatAdmin(ReadOnlyAdmin):
             _("User"): self.visitor(chat),
             _("Assistant"): chat.assistant,
             _("Last answer"): self.status(chat),
-            _("Messages"): self.length(chat),
+            _("Messages"): formats.count(chat.facts["length"]),
             _("Cost"): self.cost(chat),
             _("Created"): formats.moment(chat.created_at),
             _("Id"): chat.key,

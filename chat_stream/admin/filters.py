@@ -75,7 +75,7 @@ class CalledModelFilter(ModelFilter):
 
 
 class AnswerStatusFilter(Choice):
-    title = _("status of an answer")
+    title = _("status")
     parameter_name = "status"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> Choices:

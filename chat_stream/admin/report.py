@@ -2,7 +2,7 @@
 
 import csv
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from datetime import date
 from decimal import Decimal
@@ -59,8 +59,8 @@ class Totals:
     spent_ms: int = 0
 
     @classmethod
-    def of(cls, row: dict[str, Any]) -> Self:
-        return cls(*(row[name] or 0 for name in SUMS))
+    def of(cls, row: Mapping[str, Any]) -> Self:
+        return cls(**{name: row[name] for name in SUMS if row[name]})
 
     def __add__(self, other: Self) -> Self:
         return type(self)(*(getattr(self, each.name) + getattr(other, each.name) for each in fields(self)))
@@ -107,7 +107,7 @@ def by_model_and_day(calls: QuerySet[ModelCall], days: Sequence[date]) -> Series
 def by_user(calls: QuerySet[ModelCall], limit: int) -> list[tuple[Any, Totals]]:
     """The dearest users. None stands for guests, erased users and the site's own calls."""
     ranked = (
-        calls.values("user").annotate(**SUMS).order_by(F("usd").desc(nulls_last=True), "-input", "user_id")
+        calls.values("user").annotate(**SUMS).order_by(F("usd").desc(nulls_last=True), F("input").desc(), "user_id")
     )
     rows = list(ranked[:limit])
     users = get_user_model()._base_manager.in_bulk([row["user"] for row in rows if row["user"] is not None])
@@ -129,7 +129,7 @@ def write_csv(calls: QuerySet[ModelCall], days: Sequence[date], file: Any) -> No
 
 
 def _day_number(days: Sequence[date], first: int = 0) -> Expression:
-    """A call's place in `days`, by bisection. `TruncDate` needs time zone tables on MySQL, and is slow on SQLite."""
+    """A call's place in `days`. `TruncDate` needs time zone tables on MySQL, and is slow on SQLite."""
     if len(days) == 1:
         return Value(first)
     half = len(days) // 2

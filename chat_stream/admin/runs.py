@@ -9,7 +9,6 @@ from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseNotAllowed, HttpResponseRedirect
 from django.urls import URLPattern
 from django.utils import timezone
-from django.utils.html import format_html
 from django.utils.text import capfirst
 from django.utils.translation import gettext_lazy as _
 
@@ -32,7 +31,6 @@ class RunAdmin(ReadOnlyAdmin):
         "chat_title",
         "visitor",
         "state",
-        "trigger",
         "tokens",
         "cost",
         "took",
@@ -76,7 +74,7 @@ class RunAdmin(ReadOnlyAdmin):
 
     @admin.display(description=_("chat"))
     def chat_title(self, run: Run) -> str:
-        return format_html("<bdi>{}</bdi>", run.chat)
+        return formats.name(run.chat)
 
     @admin.display(description=_("user"))
     def visitor(self, run: Run) -> str:

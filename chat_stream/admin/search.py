@@ -4,7 +4,7 @@ from typing import Any
 
 from django.contrib.auth import get_user_model
 from django.db.backends.base.base import BaseDatabaseWrapper
-from django.db.models import F, Lookup, Q
+from django.db.models import Exists, F, Lookup, OuterRef, Q
 from django.db.models.lookups import Contains, IContains, Regex
 from django.db.models.sql.compiler import SQLCompiler
 from django.utils.text import smart_split, unescape_string_literal
@@ -14,11 +14,11 @@ from chat_stream.protocol import clean_text
 MAX_CHARS = 200
 MAX_TERMS = 8
 
-_IRREGULAR = {letter: group for group in ("σςΣ", "iıIİ", "ßẞ") for letter in group}  # fmt: skip
+_IRREGULAR = {letter: group for group in ("σςΣ", "iıIİ", "ßẞ") for letter in group}
 """Letters that `lower` and `upper` do not lead back to."""
 
 
-class Mentions(Lookup):  # type: ignore[type-arg]
+class Mentions(Lookup):
     """`icontains` for every script. SQLite's own folds ASCII alone, as does PostgreSQL's in the C locale."""
 
     prepare_rhs = False
@@ -32,10 +32,11 @@ class Mentions(Lookup):  # type: ignore[type-arg]
         if all(char.isascii() or len(_cases(char)) == 1 for char in self.rhs):
             return self.as_sql(compiler, connection)
         column, params = compiler.compile(self.lhs)
-        pattern = "".join(
-            f"[{_cases(char)}]" if char.isalpha() or char in "*?[" else char for char in self.rhs
-        )
-        return f"{column} GLOB %s", (*params, f"*{pattern}*")
+        first, *rest = (f"[{_cases(char)}]" if char.isalpha() or char in "*?[" else char for char in self.rhs)
+        # SQLite skips ahead to a plain letter, but tries a set at every place.
+        starts = _cases(self.rhs[0]) if self.rhs[0].isalpha() else [first]
+        values = [value for start in starts for value in (*params, f"*{start}{''.join(rest)}*")]
+        return f"({' OR '.join([f'{column} GLOB %s'] * len(starts))})", values
 
     def as_postgresql(self, compiler: SQLCompiler, connection: BaseDatabaseWrapper) -> Any:
         if self.rhs.lower() == self.rhs.upper():
@@ -72,4 +73,5 @@ def names_user(field: str, term: str) -> Q:
     names = {model.USERNAME_FIELD, model.get_email_field_name()}
     columns = [each for each in model._meta.concrete_fields if each.name in names]
     matches = Q(*(mentions(each.attname, term) for each in columns), _connector=Q.OR)
-    return Q(**{f"{field}__in": model._base_manager.filter(matches).values("pk")})
+    # Under an OR, PostgreSQL reads a large `IN` subquery again for every row.
+    return Q(Exists(model._base_manager.filter(matches, pk=OuterRef(field))))

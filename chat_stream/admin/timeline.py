@@ -3,6 +3,7 @@
 import json
 import time
 from dataclasses import dataclass
+from math import ceil
 from typing import Any
 
 from django.utils.translation import gettext as _
@@ -14,7 +15,7 @@ from chat_stream.models import Run
 from chat_stream.protocol import Json, is_tool, loads
 from chat_stream.store import log
 
-TICKS = 4
+TICKS = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +42,9 @@ def of(run: Run) -> Timeline:
     records.sort(key=lambda record: record["startedAt"])
     began = min([run.started_at.timestamp(), *(record["startedAt"] for record in records)])
     ends = [(record["startedAt"] - began) * 1000 + record["durationMs"] for record in records]
-    span = max([*ends, 1])
+    gap = formats.round_step(max([*ends, TICKS]) / TICKS)
+    marks = ceil(max([*ends, 1]) / gap)
+    span = gap * marks
     steps = []
     for record in records:
         bar = {
@@ -60,7 +63,7 @@ def of(run: Run) -> Timeline:
                 {} if is_model else _tool_texts(calls.get(record["toolCallId"], {})),
             )
         )
-    ticks = [(formats.percent(n / TICKS), formats.duration(span * n / TICKS)) for n in range(TICKS + 1)]
+    ticks = [(formats.percent(n / marks), formats.duration(gap * n)) for n in range(marks + 1)]
     return Timeline(steps, ticks)
 
 

@@ -46,6 +46,7 @@ class Tree:
 class Entry:
     message: Message
     html: str
+    time: str
     versions: list[int]
     runs: list[dict[str, object]]
 
@@ -77,6 +78,7 @@ def read(chat: Chat, viewer: Viewer, *, through: int | None, page_number: str | 
         Entry(
             row,
             draw_message(row.ui_message, viewer, status=row.status),
+            formats.moment(row.created_at),
             tree.versions_of(row.pk),
             runs[row.pk],
         )

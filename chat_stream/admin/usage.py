@@ -76,7 +76,7 @@ class UsageAdmin(ReadOnlyAdmin):
 
     @admin.display(description=_("model"))
     def model_name(self, call: ModelCall) -> str:
-        return call.model
+        return formats.name(call.model)
 
     @admin.display(description=_("tokens"))
     def tokens(self, call: ModelCall) -> str:
@@ -144,6 +144,7 @@ class UsageAdmin(ReadOnlyAdmin):
         ]
         return {
             "days": days,
+            "page": changelist.paginator.get_page(changelist.page_num),
             "totals": report.total(totals for _model, totals in by_model),
             "legend": list(drawn),
             "measures": charts.MEASURES,

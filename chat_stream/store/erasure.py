@@ -27,7 +27,7 @@ def reasons_given(user: Any) -> list[ApprovalRequest]:
 
 
 def retract_reason(approval: ApprovalRequest) -> Run | None:
-    """Take a decider's words out of a chat. Returns its live run, if it has one, which may still hold them."""
+    """Take a decider's words out of a chat. Returns its live run, if any, which may still hold them."""
     row = Message.objects.filter(pk=approval.message_id)
     with atomic():
         chat = locked(Chat.objects.filter(pk__in=row.values("chat"))).first()

@@ -160,4 +160,4 @@ def test_deleting_many_chats_names_only_some(boss):
 
     html = boss.post(f"{ROOT}/chat/", {"action": "delete_selected", "_selected_action": pks}).text
 
-    assert (html.count("A chat"), "and 3 more chats" in html, "Messages: 46" in html) == (20, True, True)
+    assert (html.count("<li>A chat"), "and 3 more chats" in html, "Messages: 46" in html) == (20, True, True)

@@ -25,7 +25,7 @@ def test_steps_follow_one_another_with_their_prompts_and_usage(owner, boss, prov
     first, tool, last = steps = response.context["timeline"].steps
     assert [step.name for step in steps] == [MODELS["openai"], "nap", MODELS["openai"]]
     assert number(first.bar["x"]) < number(tool.bar["x"]) < number(last.bar["x"])
-    assert 99.9 < number(last.bar["x"]) + number(last.bar["width"]) < 100.5
+    assert 75 < number(last.bar["x"]) + number(last.bar["width"]) < 100.5
     assert 0 < number(first.bar["wait"]) <= number(first.bar["width"])
     assert tool.texts == {"Arguments": '{\n  "seconds": 0.05\n}', "Result": "rested"}
     call = ModelCall.objects.earliest("pk")
