@@ -22,6 +22,7 @@ from chat_stream.protocol import (
     HEADERS,
     Chunk,
     Json,
+    UIMessage,
     clean,
     clean_text,
     loads,
@@ -33,8 +34,9 @@ from chat_stream.runtime import attachments, setting, turns
 from chat_stream.runtime.feed import Reader
 from chat_stream.runtime.frames import TextView, profile_for
 from chat_stream.runtime.lifecycle import get_runtime
+from chat_stream.store import leases
 from chat_stream.store.admission import user_message
-from chat_stream.store.files import as_part
+from chat_stream.store.files import SCHEME, as_part
 from chat_stream.store.journal import Entry
 from chat_stream.store.owners import NOBODY, Owner
 from chat_stream.store.turns import (
@@ -138,8 +140,9 @@ class Answer:
         metadata = transcript.fold.message["metadata"]
         if "error" in metadata:
             raise ChatError(metadata["errorCode"], metadata["error"], status=502)
-        # A run whose chat was deleted leaves no status.
-        result = transcript.result("stopped" if metadata["status"] == "streaming" else metadata["status"])
+        if metadata["status"] == "streaming":  # Its chat was deleted, or this process is ending.
+            raise leases.interruption()
+        result = transcript.result(metadata["status"])
         if self._assistant.output is None or result.status != "completed":
             return result
         last_step = next((text for step in reversed(steps(transcript.parts)) if (text := text_of(step))), "")
@@ -171,7 +174,7 @@ def ask(
     checked = attachments.examine([(file.name or "", file.read()) for file in files], instance)
     if chat is None:
         message = user_message(question, [as_part(file) for file in checked])
-        live = turns.start_unstored(turn, [*clean(history), message])
+        live = turns.start_unstored(turn, [*_checked(history), message])
         return Answer(instance, Reader(live.feed), lambda: get_runtime().soon(live.stop, "requested"))
     if history:
         raise ValueError("A stored chat has its own history. Pass `history` or `chat`, not both.")
@@ -201,6 +204,8 @@ def tell(
 def decide(approval: ApprovalRequest, *, approved: bool, by: Any, reason: str = "") -> Answer:
     """Decide an approval as the user `by`, and continue the answer in this process."""
     chat = approval.message.chat
+    if by is None and chat.user_id is not None:
+        raise ValueError("Say who decides. `by` may be None only for the guest who owns the chat.")
     action = Continue(
         approval.message.key, [Decision(approval.key, approved, clean_text(reason))], decider=by
     )
@@ -229,6 +234,19 @@ def _turn(
     if chat is not None and owner is NOBODY:
         raise ValueError("A chat's id means something only together with a `user`.")
     return Turn(assistant, owner, "" if chat is None else check_key(chat, "chat"), action, context=context)
+
+
+def _checked(history: Sequence[Json]) -> list[Json]:
+    messages: list[Json] = clean(list(history))
+    try:
+        for message in messages:
+            UIMessage.model_validate(message)
+    except ValidationError as error:
+        raise ValueError(f"`history` holds UI messages. {describe_problems(error)}") from None
+    # A part that names a stored file could otherwise read anyone's.
+    if any(part.get("url", "").startswith(SCHEME) for message in messages for part in message["parts"]):
+        raise ValueError("`history` cannot refer to stored attachments. Use `chat`, or data URLs.")
+    return messages
 
 
 def _start(turn: Turn) -> Answer:

@@ -108,6 +108,8 @@ def test_misuse_is_named():
     user = User.objects.create(username="member")
     with pytest.raises(ValueError, match="together with a `user`"):
         ask(Lab, "Hi", chat="c")
+    with pytest.raises(ValueError, match="holds UI messages"):
+        ask(Lab, "Hi", history=[{"role": "user", "content": "Hi"}])
     with pytest.raises(LookupError, match="No assistant is named 'nobody'"):
         ask("nobody", "Hi")
     with pytest.raises(transaction.TransactionManagementError, match="on_commit"), transaction.atomic():

@@ -74,6 +74,8 @@ async def _take_step(job: Job, number: int, instructions: str) -> StepResult:
     options = {**agent.options, **({"response_format": agent.output} if agent.output else {})}
     step = Step(number, agent.model, instructions, messages, list(job.tools), options)
     await job.hook("prepare_step", step)
+    if unknown := set(step.tools) - job.tools.keys():
+        raise LookupError(f"prepare_step offered tools that do not exist: {', '.join(sorted(unknown))}.")
     with span(
         f"chat {step.model}", {"gen_ai.operation.name": "chat", "chat_stream.step": number}
     ) as annotate:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from string import Formatter
 from types import MethodType, SimpleNamespace
 from typing import Any, Self, TypedDict, Unpack, get_type_hints, overload
 
@@ -124,6 +125,8 @@ def tool(
         fields: dict[str, Any] = {"name": function.__name__, "description": inspect.getdoc(function) or ""}
         fields |= options
         approval = fields.pop("approval", None)
+        if isinstance(approval, Approval):
+            _check_prompt(approval.prompt, function.__name__, parameters.keys() - hidden)
         return Tool(
             function=function,
             schema=schema,
@@ -140,6 +143,13 @@ def describe_problems(error: ValidationError) -> str:
     """Name what is wrong without repeating the input."""
     problems = [(".".join(map(str, each["loc"])), each["msg"]) for each in error.errors()[:5]]
     return "; ".join(f"{place}: {text}" if place else text for place, text in problems)
+
+
+def _check_prompt(prompt: str | Promise, name: str, arguments: set[str]) -> None:
+    # A lazy translation cannot be read while apps are still loading.
+    for _text, field, *_format in Formatter().parse(prompt if isinstance(prompt, str) else ""):
+        if field is not None and re.split(r"[.\[]", field)[0] not in arguments:
+            raise TypeError(f"The approval prompt of {name}() uses {field!r}, which is not an argument.")
 
 
 class _UntitledSchema(GenerateJsonSchema):

@@ -3,11 +3,12 @@
 from collections.abc import Iterable
 from uuid import UUID
 
-from django.urls import reverse
+from django.urls import NoReverseMatch, reverse
 
 from chat_stream.conf import conf
 from chat_stream.engine.transcript import DELTA_KEYS
 from chat_stream.protocol import Profile, dumps, frame, loads
+from chat_stream.store.files import SCHEME
 from chat_stream.store.journal import Entry
 
 DELTAS = tuple(b'{"type":"%b"' % kind.encode() for kind in DELTA_KEYS)
@@ -22,7 +23,13 @@ def url_for(assistant_name: str, route: str, *args: object) -> str:
 
 
 def profile_for(assistant_name: str, version: int | None = None) -> Profile:
-    return Profile(version or conf().SDK_VERSION, lambda uuid: url_for(assistant_name, "file", UUID(uuid)))
+    def file_url(uuid: str) -> str:
+        try:
+            return url_for(assistant_name, "file", UUID(uuid))
+        except NoReverseMatch:  # An assistant that is used only from Python serves no files.
+            return f"{SCHEME}{uuid}"
+
+    return Profile(version or conf().SDK_VERSION, file_url)
 
 
 def to_frames(profile: Profile, entries: Iterable[Entry]) -> bytes:

@@ -164,7 +164,9 @@ class _Admission:
         row, offered = named[0], approvals.answered_ids(action)
         message = row.ui_message
         answered = offered & approvals.waiting_ids(message)
+        decider = Owner.for_user(action.decider) if action.decider else self._turn.owner
         if not answered:
+            approvals.check_repeated(action, self._chat, row, decider)
             for run in Run.objects.filter(message=row, trigger=Trigger.CONTINUE).order_by("-pk"):
                 if offered.intersection(loads(run.context)["answered"]):
                     return Known(run)
@@ -176,7 +178,6 @@ class _Admission:
         run = self._new_run(row, Trigger.CONTINUE, len(rebuilding), answered=sorted(answered))
         journal = self._open(run, rebuilding)
         journal.transcript.emit({"type": "message-metadata", "messageMetadata": {"status": "streaming"}})
-        decider = Owner.for_user(action.decider) if action.decider else self._turn.owner
         approvals.claim(action, self._chat, row, decider, journal.transcript)
         return self._start(journal, journal.transcript.fold.message)
 

@@ -48,7 +48,16 @@ def claim(action: Continue, chat: Chat, message: Message, decider: Owner, transc
             _write_result(result, part, transcript)
 
 
-def _decide(approval: ApprovalRequest, decision: Decision, chat: Chat, decider: Owner) -> None:
+def check_repeated(action: Continue, chat: Chat, message: Message, decider: Owner) -> None:
+    """Raise unless these decisions only say again what has been decided."""
+    for approval in ApprovalRequest.objects.filter(message=message):
+        for decision in (each for each in action.decisions if each.approval_id == approval.key):
+            _check(approval, decision, chat, decider)
+            if approval.state == (State.DENIED if decision.approved else State.APPROVED):
+                raise nothing_to_continue()
+
+
+def _check(approval: ApprovalRequest, decision: Decision, chat: Chat, decider: Owner) -> None:
     # Owners may always call off what was asked in their name.
     withdrawing = not decision.approved and decider.key == chat.owner
     if not (withdrawing or may_decide(approval, chat, decider)):
@@ -56,6 +65,10 @@ def _decide(approval: ApprovalRequest, decision: Decision, chat: Chat, decider: 
     shown = decision.arguments
     if decision.approved and shown is not None and not _same(shown, loads(approval.arguments)):
         raise ChatError("arguments_changed", _("These are not the arguments that were proposed."), status=409)
+
+
+def _decide(approval: ApprovalRequest, decision: Decision, chat: Chat, decider: Owner) -> None:
+    _check(approval, decision, chat, decider)
     now = timezone.now()
     if approval.expires_at <= now:
         approval.state, approval.reason = State.EXPIRED, EXPIRED

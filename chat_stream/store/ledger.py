@@ -1,6 +1,8 @@
 """One record for each model call."""
 
+import logging
 from collections import defaultdict
+from functools import cache
 
 from django.contrib.auth import get_user_model
 
@@ -11,12 +13,16 @@ from chat_stream.protocol import loads
 from chat_stream.store import quotas, rows
 from chat_stream.store.journal import Write
 
+logger = logging.getLogger("chat_stream")
+
 
 def record(writes: list[Write]) -> None:
     charges: dict[str, list[Usage]] = defaultdict(list)
     for write in writes:
         for call in write.calls:
             context, usage = loads(write.run.context), usage_from_json(call["usage"])
+            if context["meters"] and usage.cost is None:
+                _warn_unpriced(call["model"])
             for meter in context["meters"]:
                 charges[meter].append(usage)
             rows.insert(
@@ -32,6 +38,12 @@ def record(writes: list[Write]) -> None:
                 )
             )
     quotas.charge(charges)
+
+
+@cache
+def _warn_unpriced(model: str) -> None:
+    message = "%s has no known price, so its calls count nothing against a quota in dollars"
+    logger.warning(message, model, extra={"event": "model_unpriced"})
 
 
 def _user_id(run: Run, user_id: str | None) -> str | None:

@@ -69,6 +69,13 @@ def body_too_large() -> ChatError:
     return ChatError("too_large", message, status=413)
 
 
+def never_atomic(view: Callable[..., HttpResponseBase]) -> Callable[..., HttpResponseBase]:
+    """Exempt a view from `ATOMIC_REQUESTS`, under which a run would start before its rows were committed."""
+    for alias in connections:
+        view = transaction.non_atomic_requests(alias)(view)
+    return view
+
+
 class AssistantView(View):
     """These views are synchronous so that a client who leaves cannot cancel one halfway through a turn."""
 
@@ -79,10 +86,7 @@ class AssistantView(View):
     @classmethod
     def as_view(cls, **initkwargs: Any) -> Callable[..., HttpResponseBase]:
         # `identify` checks the login and CSRF itself, to answer with JSON and never with a redirect.
-        view = csrf_exempt(login_not_required(super().as_view(**initkwargs)))
-        for alias in connections:
-            view = transaction.non_atomic_requests(alias)(view)
-        return view
+        return never_atomic(csrf_exempt(login_not_required(super().as_view(**initkwargs))))
 
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
         try:

@@ -9,7 +9,7 @@ from django.contrib.auth.models import User
 from django.utils import timezone, translation
 from pydantic import Field
 
-from chat_stream import Tool, tool
+from chat_stream import Approval, Tool, tool
 from tests.support.prompts import results_in
 from tests.support.provider import Call, Say
 from tests.support.visitor import Visitor
@@ -50,6 +50,8 @@ def test_mistakes_are_named_where_the_tool_is_defined():
         tool(lambda order: None, name="untyped")
     with pytest.raises(ValueError, match="not 'two words'"):
         Tool(name="two words", function=print, schema={})
+    with pytest.raises(TypeError, match="uses 'amout'"):
+        tool(lambda: None, name="typo", approval=Approval("Pay {amout}?"))
     with pytest.raises(ValueError, match="runs in the browser"):
         tool(lambda: None, name="both", client=True, approval=True)
 

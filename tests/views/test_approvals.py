@@ -58,7 +58,7 @@ def test_a_denial_reaches_the_model_and_cannot_be_turned_round(visitor, provider
     script, paused = pause(visitor, provider)
 
     assert "tool-output-denied" in visitor.decide(paused, False, reason="Too much").read().types
-    visitor.decide(paused, True).read()
+    assert visitor.decide(paused, True).refusal == (409, "nothing_to_continue")
 
     assert results_in(script.requests[1]) == ["This call was denied and did not run. Reason: Too much"]
     assert Refund.objects.count() == 0
