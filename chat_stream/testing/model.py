@@ -27,8 +27,8 @@ WORD = re.compile(r"\s*\S+|\s+")
 NO_BACKOFF = 0.001
 
 
-class _Silent:
-    """Answers a `title_model`, whose call races the first answer's and so has no place in a script."""
+class _OfflineModel:
+    """A model with no price and no limits, which says nothing."""
 
     def info(self, name: str) -> ModelInfo:
         return ModelInfo()
@@ -40,7 +40,7 @@ class _Silent:
         pass
 
 
-class ScriptedModel(_Silent):
+class ScriptedModel(_OfflineModel):
     """Gives each model call the next reply. An unscripted call or an unused reply fails the test."""
 
     current: ClassVar["ScriptedModel | None"] = None
@@ -109,7 +109,8 @@ class ScriptedModel(_Silent):
         yield events.Finish("stop", next((each for each in pieces if isinstance(each, Usage)), usage))
 
     def _model_for(self, assistant: Assistant | None) -> Model:
-        return _Silent() if type(assistant) is Assistant else self
+        # A bare `Assistant` writes titles. Its call races the first answer's, so it has no place in a script.
+        return _OfflineModel() if type(assistant) is Assistant else self
 
     def _release(self, hold: Hold) -> None:
         self._runtime.soon(hold.released.set)

@@ -4,8 +4,10 @@ import re
 from dataclasses import dataclass, field
 from functools import cache
 
+import pytest
 from markdown_it import MarkdownIt
 
+from chat_stream import ChatError
 from tests.support.servers import ROOT
 
 DOCS = ROOT / "docs"
@@ -68,3 +70,16 @@ def example(page, heading):
         return test
 
     return mark
+
+
+def untested(*names):
+    pages = [f"{name}.md" for name in names]
+    return {
+        (page, heading) for page in pages for heading, each in sections(page).items() if each.examples
+    } - tested
+
+
+def refusal(action, *args, **kwargs):
+    with pytest.raises(ChatError) as raised:
+        action(*args, **kwargs)
+    return raised.value.code
