@@ -37,6 +37,10 @@ VOCABULARIES = [
 ]
 RARE = "Quokka Жираф 长颈鹿"
 """In one old message, so that a search for any of them reads every row."""
+TRIGRAM_INDEX = """
+    CREATE EXTENSION IF NOT EXISTS pg_trgm;
+    CREATE INDEX IF NOT EXISTS chat_stream_search ON chat_stream_message USING gin (text gin_trgm_ops)
+"""
 
 
 def model(name):
@@ -126,31 +130,63 @@ class History:
         error = "ModelError: The provider is overloaded." if status == "failed" else ""
         tokens = {"inputTokens": sent, "outputTokens": 120, "cachedTokens": 0, "reasoningTokens": 0}
         call = {
-            "kind": "model", "model": self.model, "usage": {**tokens, "cost": cost, "estimated": False},
-            "startedAt": self.began.timestamp(), "durationMs": took, "firstTokenMs": wait,
+            "kind": "model",
+            "model": self.model,
+            "usage": {**tokens, "cost": cost, "estimated": False},
+            "startedAt": self.began.timestamp(),
+            "durationMs": took,
+            "firstTokenMs": wait,
             "request": {"instructions": self.say(40), "messages": [{"role": "user", "content": question}]},
         }
         self.add(
             "Run",
-            id=pk, chat_id=chat, message_id=2 * pk, status=status, trigger="message",
-            context="{}", first_seq=pk, fresh_seq=pk, trace=dumps([call]).decode(),
-            error=error, renewed_at=self.when, started_at=self.when, ended_at=self.when,
+            id=pk,
+            chat_id=chat,
+            message_id=2 * pk,
+            status=status,
+            trigger="message",
+            context="{}",
+            first_seq=pk,
+            fresh_seq=pk,
+            trace=dumps([call]).decode(),
+            error=error,
+            renewed_at=self.when,
+            started_at=self.when,
+            ended_at=self.when,
         )
         self.add(
             "ModelCall",
-            id=pk, run_id=pk, user_id=self.user, assistant=self.assistant, model=self.model,
-            input_tokens=sent, output_tokens=120, cached_tokens=0, reasoning_tokens=0,
-            cost=cost, estimated=status == "stopped", failed=bool(error),
-            first_token_ms=wait, duration_ms=took, created_at=self.when,
+            id=pk,
+            run_id=pk,
+            user_id=self.user,
+            assistant=self.assistant,
+            model=self.model,
+            input_tokens=sent,
+            output_tokens=120,
+            cached_tokens=0,
+            reasoning_tokens=0,
+            cost=cost,
+            estimated=status == "stopped",
+            failed=bool(error),
+            first_token_ms=wait,
+            duration_ms=took,
+            created_at=self.when,
         )
 
     def add_approval(self, message, *, pending):
         expires = connection.ops.adapt_datetimefield_value(self.began + timedelta(days=7))
         self.add(
             "ApprovalRequest",
-            id=message, key=f"a{message}", message_id=message, tool_name="refund_order",
-            arguments='{"order_id":1}', prompt="Refund order 1?", permission="shop.add_refund",
-            state="pending" if pending else "approved", created_at=self.when, expires_at=expires,
+            id=message,
+            key=f"a{message}",
+            message_id=message,
+            tool_name="refund_order",
+            arguments='{"order_id":1}',
+            prompt="Refund order 1?",
+            permission="shop.add_refund",
+            state="pending" if pending else "approved",
+            created_at=self.when,
+            expires_at=expires,
         )
 
 
@@ -191,6 +227,7 @@ def main():
     parser.add_argument("--messages", type=int, default=1_000_000, help="at least 1000")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--only", default="", help="time the pages whose address holds this")
+    parser.add_argument("--trigrams", action="store_true", help="add the index in docs/admin.md (PostgreSQL)")
     parser.add_argument("--keep", action="store_true", help="keep the database, and use one that was kept")
     options = parser.parse_args()
     if options.messages < 1000 or options.repeats < 1:
@@ -199,6 +236,8 @@ def main():
 
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "project.settings")
     django.setup()
+    if options.trigrams and connection.vendor != "postgresql":
+        parser.error("--trigrams needs a PostgreSQL DATABASE_URL.")
     name = f"chat_stream_admin_benchmark_{chats}"
     is_file = connection.vendor == "sqlite"
     connection.settings_dict["TEST"]["NAME"] = os.path.join(tempfile.gettempdir(), name) if is_file else name
@@ -207,6 +246,8 @@ def main():
     try:
         if not model("Chat").objects.exists():
             History(chats).write()
+        if options.trigrams:
+            connection.cursor().execute(TRIGRAM_INDEX)
         powers = {"username": "staff", "is_staff": True, "is_superuser": True}
         client = Client(SERVER_NAME="localhost")
         client.force_login(model("User").objects.get_or_create(pk=chats + 1, defaults=powers)[0])

@@ -16,12 +16,12 @@ from django.utils.translation import gettext_lazy as _
 
 from chat_stream.admin import filters, formats
 from chat_stream.admin.base import ReadOnlyAdmin
-from chat_stream.admin.timeline import as_text
 from chat_stream.assistants import registry
 from chat_stream.errors import ChatError
 from chat_stream.generation import decide
 from chat_stream.models import ApprovalRequest, Chat
 from chat_stream.protocol import loads
+from chat_stream.rendering import as_text
 from chat_stream.store.approvals import may_decide
 from chat_stream.store.owners import Owner
 

@@ -7,7 +7,6 @@ from django.contrib import admin
 from django.contrib.admin.utils import unquote
 from django.contrib.admin.views.main import ChangeList
 from django.core.exceptions import PermissionDenied
-from django.db import connections, transaction
 from django.db.models import Model, Q, QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
@@ -18,6 +17,8 @@ from django.utils.translation import gettext as _
 
 from chat_stream.admin import formats, search
 from chat_stream.models import Chat
+from chat_stream.store.search import mentions
+from chat_stream.views.access import never_atomic
 
 SHOWN_OF_TOKEN = 6
 """Enough of a guest's token to tell guests apart."""
@@ -74,14 +75,12 @@ class ReadOnlyAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
     def matching(self, term: str) -> Q:
         """The rows that one word of a search finds."""
         user = self.paths["user"]
-        fields = (search.mentions(field, term) for field in self.search_fields if field != user)
+        fields = (mentions(field, term) for field in self.search_fields if field != user)
         return Q(search.names_user(user, term), *fields, _connector=Q.OR)
 
     def route(self, pattern: str, view: Callable[..., Any], name: str) -> URLPattern:
         """A view for staff that runs outside `ATOMIC_REQUESTS`, as a run's worker must see what it writes."""
-        view = self.admin_site.admin_view(view)
-        for alias in connections:
-            view = transaction.non_atomic_requests(alias)(view)
+        view = never_atomic(self.admin_site.admin_view(view))
         return path(pattern, view, name=f"{self.opts.app_label}_{self.opts.model_name}_{name}")
 
     def url(self, model: type[Model], name: str, *args: object) -> str:
@@ -106,6 +105,7 @@ class ReadOnlyAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
             **self.admin_site.each_context(request),
             "opts": self.opts,
             "original": row,
+            "has_view_permission": True,
             "title": str(row),
             "may_delete": self.has_delete_permission(request, row),
         }

@@ -21,11 +21,12 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import get_object_or_404
 from django.urls import URLPattern
+from django.utils import timezone
 from django.utils.html import format_html_join
 from django.utils.translation import gettext, ngettext
 from django.utils.translation import gettext_lazy as _
 
-from chat_stream.admin import filters, formats, search, transcript
+from chat_stream.admin import filters, formats, transcript
 from chat_stream.admin.base import ReadOnlyAdmin
 from chat_stream.admin.runs import may_stop
 from chat_stream.errors import ChatError
@@ -34,6 +35,7 @@ from chat_stream.protocol import loads
 from chat_stream.rendering import LiveMessage, Viewer
 from chat_stream.runtime import turns
 from chat_stream.store import chats
+from chat_stream.store.search import mentions
 from chat_stream.views.files import file_response
 from chat_stream.views.streaming import event_stream
 
@@ -64,7 +66,7 @@ class ChatAdmin(ReadOnlyAdmin):
     search_help_text = _("Words or a quoted phrase from any message, a user, or a chat's id.")
 
     def matching(self, term: str) -> Q:
-        said = Message.objects.filter(search.mentions("text", term), chat=OuterRef("pk"))
+        said = Message.objects.filter(mentions("text", term), chat=OuterRef("pk"))
         return super().matching(term) | Q(key=term) | Q(Exists(said))
 
     def complete(self, rows: list[Any]) -> None:
@@ -131,7 +133,9 @@ class ChatAdmin(ReadOnlyAdmin):
         through = int(asked) if asked.isdecimal() else None
         shown = transcript.read(chat, self._viewer(chat), through=through, page_number=request.GET.get("p"))
         may_view_runs = self.may_view(request, Run)
-        pending = ApprovalRequest.objects.filter(message__chat=chat, state=ApprovalRequest.State.PENDING)
+        pending = ApprovalRequest.objects.filter(
+            message__chat=chat, state=ApprovalRequest.State.PENDING, expires_at__gt=timezone.now()
+        )
         facts = {
             _("User"): self.visitor(chat),
             _("Assistant"): chat.assistant,

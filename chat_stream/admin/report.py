@@ -107,7 +107,9 @@ def by_model_and_day(calls: QuerySet[ModelCall], days: Sequence[date]) -> Series
 def by_user(calls: QuerySet[ModelCall], limit: int) -> list[tuple[Any, Totals]]:
     """The dearest users. None stands for guests, erased users and the site's own calls."""
     ranked = (
-        calls.values("user").annotate(**SUMS).order_by(F("usd").desc(nulls_last=True), F("input").desc(), "user_id")
+        calls.values("user")
+        .annotate(**SUMS)
+        .order_by(F("usd").desc(nulls_last=True), F("input").desc(), "user_id")
     )
     rows = list(ranked[:limit])
     users = get_user_model()._base_manager.in_bulk([row["user"] for row in rows if row["user"] is not None])

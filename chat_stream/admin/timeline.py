@@ -1,10 +1,8 @@
 """A run's model calls and tool calls, placed in time."""
 
-import json
 import time
 from dataclasses import dataclass
 from math import ceil
-from typing import Any
 
 from django.utils.translation import gettext as _
 
@@ -13,6 +11,7 @@ from chat_stream.engine.transcript import Transcript
 from chat_stream.engine.usage import usage_from_json
 from chat_stream.models import Run
 from chat_stream.protocol import Json, is_tool, loads
+from chat_stream.rendering import as_text
 from chat_stream.store import log
 
 TICKS = 5
@@ -99,7 +98,3 @@ def _model_facts(record: Json) -> dict[str, str]:
 def _tool_texts(part: Json) -> dict[str, str]:
     labels = {"input": _("Arguments"), "output": _("Result"), "errorText": _("Shown as")}
     return {label: as_text(part[key]) for key, label in labels.items() if key in part}
-
-
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2)

@@ -39,15 +39,17 @@ def user_named(name):
 
 def add_call(user=None, **fields):
     defaults = {
-
-            "assistant": "lab",
-            "model": "small",
-            "cost": Decimal("0.01"),
-            "estimated": False,
-            "failed": False
-        ,
-        "input_tokens": 100, "output_tokens": 10, "cached_tokens": 0, "reasoning_tokens": 0,
-        "first_token_ms": 200, "duration_ms": 1000,
+        "assistant": "lab",
+        "model": "small",
+        "cost": Decimal("0.01"),
+        "estimated": False,
+        "failed": False,
+        "input_tokens": 100,
+        "output_tokens": 10,
+        "cached_tokens": 0,
+        "reasoning_tokens": 0,
+        "first_token_ms": 200,
+        "duration_ms": 1000,
     }
     return ModelCall.objects.create(user=user, **defaults | fields)
 

@@ -1,6 +1,7 @@
 from datetime import date, timedelta
 
 import pytest
+from django.contrib.admin import site
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
@@ -161,3 +162,22 @@ def test_each_page_needs_its_own_permission_and_none_allows_changes(boss, client
     assert boss.get(f"{ROOT}/{name}/nothing/change/").status_code == 404
     boss.post(pages[1], {"title": "Changed", "status": "failed", "state": "approved", "model": "other"})
     assert model.objects.values().get() == row
+
+
+def test_a_narrowed_queryset_guards_every_route(boss, monkeypatch):
+    chat = add_chat()
+    run, approval = chat.runs.get(), ApprovalRequest.objects.get()
+    for model in (Chat, Run, ApprovalRequest, ModelCall):
+        monkeypatch.setattr(
+            site.get_model_admin(model), "get_queryset", lambda request, m=model: m.objects.none()
+        )
+
+    responses = [
+        boss.get(f"{ROOT}/chat/{chat.pk}/change/"),
+        boss.get(f"{ROOT}/chat/{chat.pk}/watch/{run.message_id}/"),
+        boss.post(f"{ROOT}/run/{run.pk}/stop/"),
+        boss.post(f"{ROOT}/approvalrequest/{approval.pk}/decide/"),
+    ]
+
+    assert [response.status_code for response in responses] == [404] * 4
+    assert len(boss.get(f"{ROOT}/modelcall/export/").text.splitlines()) == 1
