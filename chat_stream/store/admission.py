@@ -7,6 +7,7 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from chat_stream.conf import conf
+from chat_stream.engine.transcript import Transcript
 from chat_stream.errors import ChatError
 from chat_stream.models import Attachment, Chat, Message, Run, Status, Trigger
 from chat_stream.protocol import Json, dumps, loads, unfold
@@ -145,6 +146,9 @@ class _Admission:
         return file
 
     def _regenerate(self, action: Regenerate) -> Started | Known | Blocked:
+        last, leaf = self._last_run, self._leaf
+        if last and action.request_id and loads(last.context).get("request") == action.request_id:
+            return Known(last)
         named = self._with_key(action.message_id or (action.question.id if action.question else None))
         if not named and action.question and action.message_id in (None, action.question.id):
             return self._ask(action.question)
@@ -152,11 +156,14 @@ class _Admission:
         question = target.parent if target and target.role == "assistant" else target
         if question is None or question.role != "user":
             raise chats.not_found()
-        last, leaf = self._last_run, self._leaf
+        # Without a request id, a retry can be told from a second click only while its run is live.
         is_running = last and last.is_live and last.trigger == Trigger.REGENERATE and not last.stop_reason
-        if last and is_running and leaf and leaf.parent_id == question.pk and target != leaf:
+        is_same = leaf and leaf.parent_id == question.pk and target != leaf
+        if last and is_running and is_same and not action.request_id:
             return Known(last)
-        return self._make_room(messages=1) or self._answer(self._branch_from(question), Trigger.REGENERATE)
+        return self._make_room(messages=1) or self._answer(
+            self._branch_from(question), Trigger.REGENERATE, request=action.request_id
+        )
 
     def _continue(self, action: Continue) -> Started | Known | Blocked:
         if not (named := self._with_key(action.message_id)):
@@ -174,12 +181,13 @@ class _Admission:
         if blocked := self._make_room(messages=0):
             return blocked
         self._save_chat()
-        rebuilding = [*unfold(message), {"type": "finish-step"}]
+        fresh: list[Json] = [{"type": "message-metadata", "messageMetadata": {"status": "streaming"}}]
+        claimed = Transcript(lambda chunk, data: fresh.append(chunk), unfold(message))
+        approvals.claim(action, self._chat, row, decider, claimed)
+        # Rebuilt with the answers in it, or a replay would ask again. Folding them twice is harmless.
+        rebuilding = [*unfold(claimed.fold.message), {"type": "finish-step"}]
         run = self._new_run(row, Trigger.CONTINUE, len(rebuilding), answered=sorted(answered))
-        journal = self._open(run, rebuilding)
-        journal.transcript.emit({"type": "message-metadata", "messageMetadata": {"status": "streaming"}})
-        approvals.claim(action, self._chat, row, decider, journal.transcript)
-        return self._start(journal, journal.transcript.fold.message)
+        return self._start(run, [*rebuilding, *fresh])
 
     def _make_room(self, *, messages: int) -> Blocked | None:
         """Refusals come first, so that a turn which cannot start does not stop the answer before it."""
@@ -208,10 +216,10 @@ class _Admission:
             tree.cut_back_to(self._chat, parent)
         return parent
 
-    def _answer(self, parent: Message | None, trigger: Trigger) -> Started:
+    def _answer(self, parent: Message | None, trigger: Trigger, **context: object) -> Started:
         message = _new_answer()
-        run = self._new_run(tree.add(self._chat, parent, message), trigger, 0)
-        return self._start(self._open(run, unfold(message)))
+        run = self._new_run(tree.add(self._chat, parent, message), trigger, 0, **context)
+        return self._start(run, unfold(message))
 
     def _new_run(self, message: Message, trigger: Trigger, rebuilding: int, **context: object) -> Run:
         first_seq = (self._last_run.last_seq or 0) + 1 if self._last_run else 1
@@ -233,14 +241,10 @@ class _Admission:
         )
         return rows.insert(run)
 
-    def _open(self, run: Run, chunks: list[Json]) -> Journal:
+    def _start(self, run: Run, opening: list[Json]) -> Started:
         journal = Journal(run, next_seq=run.first_seq)
-        for chunk in chunks:
+        for chunk in opening:
             journal.transcript.emit(chunk)
-        return journal
-
-    def _start(self, journal: Journal, changed: Json | None = None) -> Started:
         write = journal.take()
-        write.message = changed
         log.apply([write])
-        return Started(write.run, self._chat, write.entries, self._limits)
+        return Started(run, self._chat, write.entries, self._limits)

@@ -15,6 +15,7 @@ from chat_stream.protocol import Json, clean_text, dumps, loads
 from chat_stream.store import log, rows, tree
 from chat_stream.store.db import atomic, locked
 from chat_stream.store.owners import Owner
+from chat_stream.store.search import mentions
 
 PAGE_SIZE = 30
 CURSOR_SALT = "chat_stream.cursor"
@@ -37,8 +38,8 @@ def page(
     """Some chats, the latest first, and the cursor for the next ones."""
     mine = owned(assistant, owner).order_by("-updated_at", "-pk")
     if search := clean_text(search).strip()[:TITLE_LENGTH]:
-        mentions = Message.objects.filter(chat=OuterRef("pk"), text__icontains=search)
-        mine = mine.filter(Q(title__icontains=search) | Exists(mentions))
+        saying = Message.objects.filter(mentions("text", search), chat=OuterRef("pk"))
+        mine = mine.filter(mentions("title", search) | Exists(saying))
     if cursor:
         try:
             moment, pk = signing.loads(cursor, salt=CURSOR_SALT)

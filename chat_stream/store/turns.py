@@ -56,6 +56,8 @@ class Regenerate:
     """The answer to replace, or the question to answer again. None for the last."""
     question: Question | None = None
     """The client's last message, in case it never reached us."""
+    request_id: str | None = None
+    """The same when a request is sent again."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -118,6 +118,7 @@ class Stream(ApiView):
 
 class Messages(ApiView):
     def get(self, request: HttpRequest, key: str) -> HttpResponse:
+        get_token(request)
         return self.history(self.get_chat(key))
 
 

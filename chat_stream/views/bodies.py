@@ -6,21 +6,21 @@ from base64 import b64decode
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 from urllib.parse import unquote_to_bytes
 from uuid import UUID
 
 from django.core import signing
 from django.http import HttpRequest
 from django.utils.translation import gettext as _
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 
 from chat_stream.assistants import Assistant
 from chat_stream.conf import conf
 from chat_stream.engine.tools import describe_problems
 from chat_stream.errors import ChatError
-from chat_stream.models import Attachment
+from chat_stream.models import KEY_LENGTH, Attachment
 from chat_stream.protocol import Json, UIMessage, clean, dumps
 from chat_stream.protocol.messages import FilePart, TextPart, ToolPart
 from chat_stream.runtime import attachments, setting
@@ -59,6 +59,7 @@ class TurnBody(Shape):
     message_id: str | None = None
     message: UIMessage | None = None
     about: str | None = None
+    request_id: Annotated[str, Field(max_length=KEY_LENGTH)] | None = None
 
 
 def invalid(message: str) -> ChatError:
@@ -116,7 +117,8 @@ def read_turn(request: HttpRequest, assistant: Assistant, owner: Owner) -> Itera
     if body.message_id is not None:
         check_key(body.message_id, "messageId")
     context = setting.capture(assistant, fields, _about(body.about, assistant, owner))
-    turn = Turn(assistant, owner, chat_key, Regenerate(body.message_id), from_browser=True, context=context)
+    again = Regenerate(body.message_id, request_id=body.request_id)
+    turn = Turn(assistant, owner, chat_key, again, from_browser=True, context=context)
     message, regenerating = body.message, body.trigger == "regenerate-message"
     if regenerating and not (message and message.role == "user" and body.message_id in (None, message.id)):
         yield turn
@@ -129,7 +131,7 @@ def read_turn(request: HttpRequest, assistant: Assistant, owner: Owner) -> Itera
         offered = [_file(part, owner) for part in message.parts if isinstance(part, FilePart)]
         with attachments.staged(attachments.examine(offered, assistant), owner) as stored:
             question = replace(question, files=stored)
-            yield replace(turn, action=Regenerate(body.message_id, question) if regenerating else question)
+            yield replace(turn, action=replace(again, question=question) if regenerating else question)
 
 
 def _last_message_only(body: Json) -> Json:
