@@ -127,6 +127,16 @@ def test_erasure_stops_a_live_run_and_still_counts_its_cost(subject, provider, t
     assert traces() == set()
 
 
+def test_the_command_stops_a_run_on_another_worker(site, daphne, provider):
+    script = provider.script([Say(SECRET), Hold()])
+    reply = Visitor(daphne.url, name="leaver").send(script.marker).until(text=SECRET)
+
+    assert "Chats deleted: 1." in site.manage("chat_erase", "leaver", "--no-input")
+
+    assert script.requests[0].closed.wait(5)
+    assert reply.read().types[-1] == "abort"
+
+
 @pytest.mark.parametrize("approved", [True, False])
 def test_a_reason_leaves_an_answer_that_is_still_being_written(subject, other, provider, traces, approved):
     hold = Hold()
