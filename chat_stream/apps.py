@@ -1,6 +1,6 @@
 from importlib import import_module
 
-from django.apps import AppConfig
+from django.apps import AppConfig, apps
 from django.contrib.auth import get_user_model
 from django.contrib.auth.signals import user_logged_in
 from django.db.models.signals import post_delete, pre_delete
@@ -20,7 +20,7 @@ class ChatStreamConfig(AppConfig):
         post_delete.connect(
             import_string("chat_stream.store.files.delete_content"), self.get_model("Attachment")
         )
-        for model in self.apps.get_models():
+        for model in apps.get_models():
             # A proxy of the user model sends signals under its own name.
             if model._meta.concrete_model is get_user_model()._meta.concrete_model:
                 pre_delete.connect(import_string("chat_stream.privacy.erase_deleted_user"), model)

@@ -91,8 +91,8 @@ class _Admission:
         found = chats.find(turn.assistant.name, turn.owner, turn.chat_key, lock=True)
         self._is_new = not found
         self._chat = found or self._unsaved_chat()
-        self._last_run = found and chats.last_run(found)
-        self._leaf = found and tree.active_path(found).last()
+        self._last_run = chats.last_run(found) if found else None
+        self._leaf = tree.active_path(found).last() if found else None
         match turn.action:
             case Question() as question:
                 return self._ask(question)

@@ -102,7 +102,7 @@ def _lock(limit: Limit) -> Meter:
     if found and found.resets_at > now:
         return found
     resets_at = _period_end(now, limit.quota.per)
-    return Meter(pk=found and found.pk, key=limit.meter, user_id=limit.user_id, resets_at=resets_at)
+    return Meter(pk=found.pk if found else None, key=limit.meter, user_id=limit.user_id, resets_at=resets_at)
 
 
 def _period_end(now: datetime, period: str) -> datetime:

@@ -81,7 +81,7 @@ def _marks(
 
 @cache
 def _now(alias: str) -> str:
-    return Query(None).get_compiler(alias).compile(Now())[0]
+    return str(Query(None).get_compiler(alias).compile(Now())[0])
 
 
 def _from_database(connection: BaseDatabaseWrapper, field: "Field[Any, Any]", value: Any) -> Any:
