@@ -114,13 +114,16 @@ def test_no_reply_to_a_result_ends_the_resending(tab, provider, reply):
     ],
     ids=["running", "half written"],
 )
-def test_a_stop_during_a_call_settles_it_and_resends_nothing(tab, provider, reply, state):
+def test_a_stop_during_a_call_settles_it_and_resends_nothing(tab, provider, release, reply, state):
     script = provider.script(reply, [Say("Next.")])
     tab.ask(script.marker)
     until(lambda: [call for call in tab.calls if call["state"] == state and "input" in call])
     tab.visitor.stop()
     assert (tab.wait().states, tab.status, len(tab.posts)) == (["output-error"], "stopped", 1)
-    assert tab.messages == tab.stored
+    stored = tab.stored
+    if (release, state) == ("6.0.0", "input-streaming"):
+        del stored[1]["parts"][1]["rawInput"]  # It keeps none.
+    assert tab.messages == stored
     assert tab.say("Go on").texts[-1] == "Next."
 
 

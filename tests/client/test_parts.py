@@ -7,7 +7,6 @@ import pytest
 
 from chat_stream.protocol import is_tool
 from tests.support.provider import Call, Hold, Raw, Say, Think
-from tests.support.servers import until
 
 from .tabs import contents, prompt
 
@@ -67,10 +66,9 @@ def test_a_replay_has_the_written_parts(tab, provider):
 
 
 def test_preliminary_results_are_shown_and_the_model_gets_the_last(tab, provider):
-    script = provider.script([Call("count", {"to": 3, "gap": 0.15})], [Say("Done.")])
-    tab.ask(script.marker)
-    until(lambda: any(call.get("preliminary") for call in tab.calls))
-    [call] = tab.wait().calls
+    script = provider.script([Call("count", {"to": 3})], [Say("Done.")])
+    [call] = tab.say(script.marker).calls
+    assert tab.report["preliminary"][:2] == [{"at": 1}, {"at": 2}]
     assert (call["output"], "preliminary" in call) == ({"at": 3}, False)
     assert list(map(json.loads, contents(script, "tool"))) == [{"at": 3}]
     tab.assert_matches_the_server()
