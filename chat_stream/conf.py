@@ -59,7 +59,7 @@ class Attachments:
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    SDK_VERSION: Literal[5, 6, 7] = 6
+    SDK_VERSION: Literal[5, 6, 7] | None = None
     CHANNEL_LAYER: str = "chat_stream"
     STORAGE: str = "default"
     IMAGE_PREFIXES: list[str] = []

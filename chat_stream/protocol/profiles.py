@@ -54,14 +54,17 @@ _V5 = _older(
     types={"tool-approval-request", "tool-output-denied"},
     keys={"file": {"providerMetadata"}, "tool-": {"title"}},
 )
-_FIELDS = {5: _V5, 6: _V6, 7: _V7}
+# Version 5 takes a call's title but drops it, so its messages would differ from the stored ones.
+_ANY = _older(_V6, types=set(), keys={"tool-": {"title"}})
+_FIELDS = {None: _ANY, 5: _V5, 6: _V6, 7: _V7}
 
 
 @dataclass(frozen=True, slots=True)
 class Profile:
     """Projects the canonical log for one major version of `ai`. Stateless, as readers join anywhere."""
 
-    version: int
+    version: int | None
+    """None when the client has not said."""
     file_url: Callable[[str], str]
     """Gives the URL of a stored file from its UUID."""
 
@@ -80,7 +83,7 @@ class Profile:
         allowed = fields.get(family(type_name))
         if allowed is None:
             return None
-        if self.version < 7:
+        if self.version != 7:
             # With no chunk for the decision, an approved call would look as if it still waited.
             if type_name == "tool-approval-request" and chunk.get("private", {}).get("approved"):
                 return None
@@ -107,7 +110,7 @@ class Profile:
         if is_tool(part):
             return self._call(part)
         if part["type"] in ("text", "reasoning", "step-start"):
-            newer = ("citations", "runningToolResults", "lateToolCallIds") if self.version < 7 else ()
+            newer = ("citations", "runningToolResults", "lateToolCallIds") if self.version != 7 else ()
             return without(part, "private", *newer)
         return self.chunk(part)
 
@@ -119,7 +122,9 @@ class Profile:
         shown = without(shown, *newer)
         if part.get("private", {}).get(INVALID_INPUT) and part["type"] != "dynamic-tool":
             shown["rawInput"] = shown.pop("input", None)
-        if self.version == 6:
+        if self.version != 6:
+            shown.pop("title", None)
+        if self.version != 5:
             if "approval" in shown:
                 shown["approval"] = pick(shown["approval"], "id", "approved", "reason")
             return shown
@@ -127,4 +132,4 @@ class Profile:
             shown.update(state="output-error", errorText=DENIED)
         elif shown["state"].startswith("approval-"):
             shown["state"] = "input-available"
-        return without(shown, "approval", "title")
+        return without(shown, "approval")

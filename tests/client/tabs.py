@@ -10,7 +10,7 @@ from tests.support.node import Node
 from tests.support.servers import until
 from tests.support.visitor import Visitor
 
-CLIENTS = {"5": 5, "6.0.0": None, "6": None, "7": 7}
+CLIENTS = {"5": 5, "6.0.0": None, "6": 6, "7": 7}
 """The releases under test, and the version that each names in its requests."""
 
 with_approvals = pytest.mark.parametrize("release", ["6.0.0", "6", "7"])

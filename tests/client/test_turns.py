@@ -27,10 +27,7 @@ def test_three_turns_are_stored_as_the_client_holds_them(tab, provider):
 def test_no_version_needs_to_be_named(open_tab, provider, release):
     script = provider.script([Call("add", {"a": 1, "b": 2})], [Say("Three.")])
     tab = open_tab(version=None).say(script.marker).say("Again")
-    stored = tab.stored
-    if release == "5":
-        del stored[1]["parts"][1]["title"]  # It has no such field.
-    assert tab.messages == stored
+    assert tab.messages == tab.stored
     assert tab.texts == [script.marker, "Three.", "Again", "Three."]
 
 
