@@ -35,21 +35,20 @@ def server_seconds(server: Process) -> float:
     return time.clock_gettime(~server.process.pid << 3 | 2)
 
 
+def browser_clock(browser: Browser) -> Callable[[], float]:
+    """The CPU seconds of the main threads of the browser's pages."""
+    processes = browser.new_browser_cdp_session().send("SystemInfo.getProcessInfo")["processInfo"]
+    files = [Path(f"/proc/{each['id']}/schedstat") for each in processes if each["type"] == "renderer"]
+    return lambda: sum(int(file.read_text().split()[0]) for file in files) / 1e9
+
+
 @contextmanager
 def new_page(browser: Browser, server: Process) -> Iterator[tuple[Page, Callable[[], float]]]:
-    """A page, and the CPU clock of its main thread."""
     with browser.new_context(base_url=server.url) as context:
         context.request.get("/sign-in/reader")
         page = context.new_page()
         page.goto("/")
-        session = context.new_cdp_session(page)
-        session.send("Performance.enable")
-
-        def seconds() -> float:
-            metrics = session.send("Performance.getMetrics")["metrics"]
-            return next(each["value"] for each in metrics if each["name"] == "ThreadTime")
-
-        yield page, seconds
+        yield page, browser_clock(browser)
 
 
 def compare(label: str, first: float, second: float) -> None:

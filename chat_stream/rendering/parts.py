@@ -80,7 +80,7 @@ def describe_file(part: Json, viewer: Viewer) -> Json:
 
 
 def describe_sources(parts: Sequence[Json]) -> list[Json]:
-    sources = {}
+    sources: dict[str, Json] = {}
     for part in parts:
         if part["type"] in ("source-url", "source-document"):
             url = part.get("url", "")

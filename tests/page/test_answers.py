@@ -87,6 +87,21 @@ def test_going_offline_and_back_loses_and_doubles_nothing(chat, provider, expect
     expect(chat.questions).to_have_count(1)
 
 
+def test_a_server_that_dies_leaves_an_interrupted_answer(visit, provider, site, expected_errors):
+    expected_errors.append("net::ERR_")
+    doomed = site.serve("uvicorn", settings={"CHAT_STREAM": {"LEASE_SECONDS": 2}})
+    chat = visit(f"{doomed.url}/lab/")
+    halfway(chat, provider)
+    doomed.kill()
+    expect(chat.alert).to_contain_text("Reconnecting")
+    doomed.start()
+    expect(chat.answer).to_contain_text("interrupted", timeout=40_000)
+    chat.shows("First half.")
+    chat.button("Try again").click()
+    chat.shows("Another.")
+    doomed.stop()
+
+
 def test_a_second_tab_joins_and_both_see_later_turns(chat, provider):
     hold = halfway(chat, provider)
     other = Chat(chat.page.context.new_page())

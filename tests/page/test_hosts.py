@@ -78,6 +78,9 @@ def test_the_shop_shows_an_order_card_and_its_own_page_never_scrolls(visit, prov
 
 def test_a_suggestion_is_sent_as_it_stands(visit):
     chat = visit("/")
+    chat.box.fill("A draft that it would replace")
+    expect(chat.button("Show my orders")).to_be_hidden()
+    chat.box.clear()
     chat.button("Show my orders").click()
     expect(chat.questions).to_have_text(["Show my orders"])
     chat.ends()

@@ -1,7 +1,7 @@
 // <chat-stream>: sends messages and follows answers. The server draws them, and htmx does the rest.
 
 import { Composer, grow, sends, stored, touch } from "./composer.js";
-import { connect, follow, request } from "./server.js";
+import { connect, follow, post } from "./server.js";
 import { Scroller, patcher } from "./thread.js";
 
 const newId = () => crypto.getRandomValues(new BigUint64Array(2)).reduce((id, n) => id + n.toString(36), "");
@@ -28,10 +28,12 @@ class ChatStream extends HTMLElement {
       this.kept ??= this.#thread.lastElementChild ?? false;
       return this.dataset.follow && this.#read(this.kept, this.dataset.follow);
     }
-    const channel = (this.channel = new BroadcastChannel(this.dataset.api));
-    channel.onmessage = ({ data }) => (this.#refreshList(), data == this.#chat && this.#catchUp());
-    const polling = setInterval(() => this.$("[data-poll]") && !document.hidden && this.#catchUp(), 4000);
-    attached.signal.onabort = () => (channel.close(), clearInterval(polling));
+    this.channel = new BroadcastChannel(this.dataset.api);
+    this.channel.onmessage = ({ data }) => {
+      this.#refreshList();
+      if (data == this.#chat) this.#catchUp();
+    };
+    this.polling = setInterval(() => this.$("[data-poll]") && !document.hidden && this.#catchUp(), 4000);
     document.addEventListener("visibilitychange", () => document.hidden || this.#catchUp(), attached);
     addEventListener("online", () => this.#catchUp(), attached);
     if (this.dataset.page) {
@@ -43,6 +45,8 @@ class ChatStream extends HTMLElement {
 
   disconnectedCallback() {
     this.#attached.abort();
+    this.channel?.close();
+    clearInterval(this.polling);
     this.#detach();
   }
 
@@ -66,7 +70,10 @@ class ChatStream extends HTMLElement {
     };
     this.onkeydown = (event) => {
       const { form } = event.target;
-      if (event.target.matches("textarea") && sends(event)) event.preventDefault(), form?.requestSubmit();
+      if (event.target.matches("textarea") && sends(event)) {
+        event.preventDefault();
+        form?.requestSubmit();
+      }
       if (event.key != "Escape" || event.isComposing) return;
       if (this.matches("[data-drawer]")) this.#drawer(false);
       else form?.querySelector("[data-action=cancel]")?.click();
@@ -81,20 +88,8 @@ class ChatStream extends HTMLElement {
     return new URLSearchParams(location.search).get("chat") ?? "";
   }
 
-  get csrf() {
-    const { csrfHeader, csrfCookie, csrfToken } = this.dataset;
-    // Signing in again in another tab replaces the token.
-    const cookie = document.cookie.split("; ").find((each) => each.startsWith(`${csrfCookie}=`));
-    return { [csrfHeader]: cookie?.split("=")[1] ?? csrfToken };
-  }
-
   #url(route, query) {
     return `${this.dataset.api}/-/${route}?${new URLSearchParams({ chat: this.#chat, ...query })}`;
-  }
-
-  #post(url, body) {
-    const headers = { ...this.csrf, "Content-Type": "application/json" };
-    return request(url, { method: "POST", headers, body: JSON.stringify(body) });
   }
 
   async #open(chat) {
@@ -120,7 +115,7 @@ class ChatStream extends HTMLElement {
   #remember() {
     const { page, scope } = this.dataset;
     if (!page) stored("sessionStorage", scope, this.#chat);
-    else if (this.#chatInUrl != this.#chat && !this.$(".cs-missing")) {
+    else if (this.#chatInUrl != this.#chat) {
       history.pushState(null, "", this.#chat ? `?chat=${encodeURIComponent(this.#chat)}` : page);
     }
     this.#markList();
@@ -132,7 +127,8 @@ class ChatStream extends HTMLElement {
       const current = item.dataset.chat == this.#chat;
       const link = item.querySelector("a");
       if (link) link.ariaCurrent = current && "page";
-      else if ((item.remove(), current)) this.#open("");
+      else item.remove(); // It was deleted.
+      if (current && !link) this.#open("");
       if (current) title = link?.textContent;
     }
     if (this.dataset.page) document.title = [title, this.ariaLabel].filter(Boolean).join(" · ");
@@ -187,7 +183,9 @@ class ChatStream extends HTMLElement {
   // The last message that cannot change any more, and its row.
   get #settled() {
     const last = this.#thread.lastElementChild;
-    return last.matches("[data-status=streaming], [data-status=paused]") ? this.#before(last) : [last, last.dataset.row];
+    return last.matches("[data-status=streaming], [data-status=paused]")
+      ? this.#before(last)
+      : [last, last.dataset.row];
   }
 
   #before = (message) => [message.previousElementSibling, message.dataset.parent];
@@ -198,7 +196,7 @@ class ChatStream extends HTMLElement {
     this.#read(kept, this.#url("html", { after }));
   }
 
-  async #read(kept, url, response, accepted) {
+  async #read(kept, url, response, drawn) {
     this.#detach();
     const thread = this.#thread;
     const { signal } = (this.#reader = new AbortController());
@@ -214,20 +212,21 @@ class ChatStream extends HTMLElement {
       this.htmx?.then((htmx) => htmx.process(thread));
       if (name != "messages") return;
       if (this.toggleAttribute("data-busy", !!this.$("[data-status=streaming]"))) answered = true;
-      accepted = accepted?.();
+      drawn?.();
+      drawn = null;
     };
     const lost = (is) => this.notify(is ? "reconnecting" : undefined);
     this.toggleAttribute("data-busy", !!(response || this.$("[data-status=streaming]")));
     try {
       await follow({ url, response, apply, signal, lost, silence: this.dataset.silence });
     } catch (error) {
-      answered = this.fail(error, () => this.#catchUp());
+      this.fail(error, () => this.#catchUp());
     }
     if (signal.aborted) return;
     if (this.$("[data-action=stop]:focus")) this.#focus();
     this.#detach();
-    if (!answered || this.#sending) return;
-    const { status } = thread.lastElementChild.dataset;
+    const status = thread.lastElementChild?.dataset.status;
+    if (!answered || status == "streaming") return;
     this.#say(status);
     if (thread.children.length < 4) this.#refreshList(); // A model may have written the title by now.
     this.#emit("end", { status });
@@ -240,7 +239,7 @@ class ChatStream extends HTMLElement {
     const url = this.#url("html", { chat: id, after });
     this.notify();
     this.#emit("send", (body = { id, about: this.dataset.about, ...body }));
-    this.#sending = this.#post(url, body).catch((error) => {
+    this.#sending = post(this, url, body).catch((error) => {
       if (thread == this.#thread) this.fail(error, retry);
     });
     const response = await this.#sending;
@@ -290,7 +289,10 @@ class ChatStream extends HTMLElement {
   #redo(message, body, question) {
     if (this.#sending) return;
     const redo = () => this.#redo(message, body, question);
-    this.#turn(this.#before(message), body, redo, () => void (question && this.scroller.lead(question), this.#focus()));
+    this.#turn(this.#before(message), body, redo, () => {
+      if (question) this.scroller.lead(question);
+      this.#focus();
+    });
   }
 
   #sendEdit(form) {
@@ -312,35 +314,42 @@ class ChatStream extends HTMLElement {
     await navigator.clipboard.writeText(text ?? source.textContent);
     this.#say("copied");
     button.classList.add("cs-copied");
-    setTimeout(() => (button.classList.remove("cs-copied"), this.#say()), 1500);
+    setTimeout(() => button.classList.remove("cs-copied"), 1500);
   }
 
   async #act(action, button, message) {
     const messageId = message?.dataset.id;
     const retry = () => this.#act(action, button, message);
-    const post = (route, body = {}) =>
-      this.#post(`${this.dataset.api}/${encodeURIComponent(this.#chat)}/${route}`, body).catch((error) => this.fail(error, retry));
+    const tell = (route, body = {}) =>
+      post(this, `${this.dataset.api}/${encodeURIComponent(this.#chat)}/${route}`, body).catch((error) =>
+        this.fail(error, retry),
+      );
     switch (action) {
       case "copy":
         return this.#copy(button);
       case "drawer":
         return this.#drawer(!this.matches("[data-drawer]"));
       case "jump":
-        return this.scroller.follow(), this.#focus();
+        this.scroller.follow();
+        return this.#focus();
       case "retry":
-        return this.retry(this.notify());
+        this.retry();
+        return this.notify();
       case "dismiss":
-        return this.notify(), this.#focus();
+        this.notify();
+        return this.#focus();
       case "attach":
         return this.composer.picker.click();
       case "detach":
-        return button.parentNode.remove(), this.composer.save(), this.#focus();
+        button.parentNode.remove();
+        this.composer.save();
+        return this.#focus();
       case "suggest":
         this.composer.field.value = button.textContent;
         return this.#send();
       case "stop":
         await this.#sending;
-        return this.#chat && post("stop");
+        return this.#chat && tell("stop");
       case "regenerate": {
         const body = { trigger: "regenerate-message", messageId, requestId: newId() };
         return this.#redo(message, body, message.previousElementSibling);
@@ -354,14 +363,15 @@ class ChatStream extends HTMLElement {
       }
       case "rate": {
         const value = button.ariaPressed == "true" ? null : +button.value;
-        if (!(await post("feedback", { messageId, value }))) return;
+        if (!(await tell("feedback", { messageId, value }))) return;
         for (const each of message.querySelectorAll("[data-action=rate]")) each.ariaPressed = each.value == value;
         return;
       }
       case "edit": {
         const field = message.appendChild(this.clone("editor")).elements[0];
         field.value = message.querySelector(".cs-bubble").textContent;
-        (field.oninput = () => grow(field))();
+        field.oninput = () => grow(field);
+        grow(field);
         return field.focus();
       }
       case "cancel":

@@ -1,6 +1,6 @@
 // The message box: its draft, its keys and its attachments.
 
-import { refusal } from "./server.js";
+import { csrf, refusal } from "./server.js";
 
 export const touch = matchMedia("(pointer: coarse)");
 
@@ -45,11 +45,14 @@ export class Composer {
     this.picker.onchange = (event) => attach(event, this.picker);
     // Office programs copy a picture of their text along with it.
     this.field.onpaste = (event) => event.clipboardData.getData("text") || attach(event, event.clipboardData);
-    chat.ondragover = chat.ondragleave = chat.ondrop = (event) => {
-      const over = event.type == "dragover" && event.dataTransfer.types.includes("Files");
-      if (chat.toggleAttribute("data-dropping", over)) event.preventDefault();
-      if (event.type == "drop") attach(event, event.dataTransfer);
-    };
+    chat.ondragover =
+      chat.ondragleave =
+      chat.ondrop =
+        (event) => {
+          const over = event.type == "dragover" && event.dataTransfer.types.includes("Files");
+          if (chat.toggleAttribute("data-dropping", over)) event.preventDefault();
+          if (event.type == "drop") attach(event, event.dataTransfer);
+        };
   }
 
   get #draft() {
@@ -126,13 +129,16 @@ export class Composer {
     // Unlike fetch, this reports progress.
     const upload = new XMLHttpRequest();
     upload.open("POST", `${chat.dataset.api}/-/files`);
-    upload.setRequestHeader(...Object.entries(chat.csrf)[0]);
+    upload.setRequestHeader(...Object.entries(csrf(chat))[0]);
     upload.upload.onprogress = (event) => (chip.querySelector("progress").value = event.loaded / event.total);
     chip.upload = new Promise((resolve) => {
       upload.onloadend = () => {
-        const ok = upload.status >= 200 && upload.status < 300;
+        const ok = upload.status == 201;
         if (ok) this.#fill(chip, JSON.parse(upload.response));
-        else chip.remove(), chat.fail(refusal(upload.status, upload.response));
+        else {
+          chip.remove();
+          chat.fail(refusal(upload.status, upload.response));
+        }
         this.save();
         resolve(ok);
       };

@@ -11,7 +11,18 @@ export function refusal(status, body) {
   return { status, ...error };
 }
 
-export async function request(url, init) {
+export function csrf({ dataset }) {
+  // Signing in again in another tab replaces the token.
+  const cookie = document.cookie.split("; ").find((each) => each.startsWith(`${dataset.csrfCookie}=`));
+  return { [dataset.csrfHeader]: cookie?.split("=")[1] ?? dataset.csrfToken };
+}
+
+export function post(chat, url, body) {
+  const headers = { ...csrf(chat), "Content-Type": "application/json" };
+  return request(url, { method: "POST", headers, body: JSON.stringify(body) });
+}
+
+async function request(url, init) {
   const response = await fetch(url, init);
   // A redirect leads to the site's login page.
   if (response.redirected) throw { status: 401 };
@@ -24,31 +35,32 @@ async function read(response, apply, signal, silence) {
   if (response.status == 204) return true;
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   const cancel = () => reader.cancel().catch(() => {});
-  let heard;
+  let heard, timer, ended;
   let buffer = "";
+  let size = 0;
+  const flush = () => {
+    const lines = buffer.split("\n");
+    buffer = lines.pop();
+    timer = null;
+    for (const line of lines) {
+      ended ||= line == "data: [DONE]";
+      if (line.startsWith("data: [[") && !signal.aborted) JSON.parse(line.slice(6)).forEach(apply);
+    }
+  };
   // Heartbeats keep coming, so a silent connection is a dead one.
   const watchdog = setInterval(() => (heard ? (heard = false) : cancel()), silence);
   addEventListener("offline", cancel);
-  signal.addEventListener("abort", cancel);
-  try {
-    while (!signal.aborted) {
-      const { value } = await reader.read().catch(() => ({}));
-      if (!value) break;
-      heard = true;
-      buffer += value;
-      if (!value.includes("\n")) continue;
-      const lines = buffer.split("\n");
-      buffer = lines.pop();
-      for (const line of lines) {
-        if (line == "data: [DONE]") return true;
-        if (line.startsWith("data: ")) JSON.parse(line.slice(6)).forEach(apply);
-      }
-    }
-  } finally {
-    clearInterval(watchdog);
-    removeEventListener("offline", cancel);
-    cancel();
+  signal.onabort = cancel;
+  while ((heard = (await reader.read().catch(() => ({}))).value)) {
+    buffer += heard;
+    // A long answer takes longer to lay out, so it is redrawn less often.
+    timer ??= setTimeout(flush, Math.min(size / 5000, 150));
+    size += heard.length;
   }
+  clearInterval(watchdog);
+  removeEventListener("offline", cancel);
+  flush();
+  return ended;
 }
 
 function pause(delay) {
@@ -99,7 +111,7 @@ function load(src) {
 /** Resolves to the page's own htmx, 2 or 4. One is loaded only if it has none. */
 export async function connect(chat) {
   const on = (type, listener) => chat.addEventListener(`htmx:${type}`, listener);
-  const sign = ({ detail }) => Object.assign((detail.ctx?.request ?? detail).headers, chat.csrf);
+  const sign = ({ detail }) => Object.assign((detail.ctx?.request ?? detail).headers, csrf(chat));
   on("configRequest", sign);
   on("sendError", () => chat.fail({}));
   on("responseError", ({ detail: { xhr } }) => chat.fail(refusal(xhr.status, xhr.response)));
