@@ -2,11 +2,14 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from threading import Barrier
 
+import httpx
 import psutil
 
-from tests.support.provider import Hold, Say
+from tests.support.provider import Hold, Provider, Say
 from tests.support.servers import Site, until
 from tests.support.visitor import Visitor
 
@@ -60,11 +63,14 @@ class Cluster(Site):
 
     def worker(self, kind="daphne", *, database=None, env=None, **chat_stream):
         """Start a worker and wait until it answers. Other keyword arguments go into `CHAT_STREAM`."""
-        settings = {"ROOT_URLCONF": "tests.deployment.site.urls", "CHAT_STREAM": chat_stream}
-        server = self.serve(kind, {**settings, "DATABASE": database or {}}, env)
+        overrides = {"ROOT_URLCONF": "tests.deployment.site.urls", "CHAT_STREAM": chat_stream}
+        server = self.serve(kind, {**overrides, "DATABASE": database or {}}, env)
         self.callback(_kill_family, psutil.Process(server.process.pid))
-        Visitor(server.url)
+        self.until_serving(server)
         return server
+
+    def until_serving(self, server):
+        until(lambda: httpx.get(f"{server.url}/api/lab", timeout=120).status_code == 200, timeout=120)
 
     def workers(self, *kinds, **options):
         return together(lambda kind: self.worker(kind, **options), kinds)
@@ -99,6 +105,17 @@ class Cluster(Site):
             "datname = current_database() AND pid <> pg_backend_pid() AND backend_type = 'client backend'"
         )
         return self.count(f"pg_stat_activity WHERE {others} AND {condition}")
+
+
+@contextmanager
+def standalone(database_url, redis=None):
+    """A cluster with a provider and a folder of its own, for use outside pytest."""
+    with (
+        TemporaryDirectory() as folder,
+        Provider() as provider,
+        Cluster(Path(folder), provider, database_url, redis) as cluster,
+    ):
+        yield cluster
 
 
 class HalfAnswer:

@@ -6,11 +6,10 @@ from contextlib import contextmanager
 import pytest
 import redis as redis_client
 
-from tests.deployment.cluster import LEASE, Cluster, paused, words
+from tests.deployment.cluster import LEASE, Cluster, paused, together, words
 from tests.support.provider import Say
 from tests.support.servers import until
 from tests.support.services import Postgres, Redis
-from tests.support.visitor import Visitor
 
 
 @pytest.fixture(scope="module")
@@ -47,11 +46,6 @@ def down(service, *how):
         service.start()
 
 
-def wait_until_serving(workers):
-    for server in workers:
-        until(lambda server=server: Visitor(server.url).request("GET", "/api/lab").status == 200, 40)
-
-
 def test_without_redis_streams_and_stops_still_cross_workers_and_hints_return_with_it(
     cluster, workers, redis
 ):
@@ -82,14 +76,13 @@ def test_a_brief_crash_of_postgresql_loses_no_answer(cluster, workers, postgres)
     for answer, tab in zip(answers, tabs, strict=True):
         assert (answer.reply.read().text, answer.reply.types[-1]) == (whole, "finish")
         assert tab.read().chunks == answer.reply.chunks
-    wait_until_serving(workers)
+    together(cluster.until_serving, workers)
     assert [answer.visitor.texts()[-1] for answer in answers] == [whole, whole]
 
 
 def test_an_outage_longer_than_the_lease_does_not_make_workers_end_each_others_runs(
     cluster, workers, postgres
 ):
-    wait_until_serving(workers)
     answers = [cluster.begin(server) for server in workers]
     watched_from_afar = cluster.begin(workers[0], "restless")
     tab = watched_from_afar.watch(workers[1])

@@ -36,12 +36,17 @@ def test_every_server_notices_a_reader_leave(cluster, servers):
     assert [cluster.ending(answer.visitor) for answer in answers] == [("stopped", "unwatched")] * len(KINDS)
 
 
-def test_workers_forked_from_a_preloaded_master_each_run_answers(cluster):
-    server = cluster.worker("gunicorn", env={"GUNICORN_CMD_ARGS": "--preload --workers 2"})
+def test_workers_forked_from_a_preloaded_master_run_answers_and_drain(cluster):
+    env = {"GUNICORN_CMD_ARGS": "--config python:tests.deployment.site.preloading"}
+    server = cluster.worker("gunicorn", env=env, SHUTDOWN_SECONDS=0)
 
     replies = together(lambda _: Visitor(server.url).send("Hello").read(), range(12))
+    unfinished = cluster.begin(server)
+    server.process.terminate()
+    server.process.wait(12)
 
     assert {reply.text for reply in replies} == {"Hello there."}
+    assert cluster.runs(unfinished.visitor) == [("interrupted", "shutdown")]
     assert "Traceback" not in server.log.read_text()
 
 

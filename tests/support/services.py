@@ -125,7 +125,8 @@ class Nginx(Service):
         folders = "".join(f"{kind}_temp_path {kind};" for kind in kinds)
         (self.folder / "nginx.conf").write_text(
             "daemon off; pid pid; error_log stderr; events {}"
-            f"http {{ access_log off; {folders} server {{ listen 127.0.0.1:{self.port}; {self._directives} }} }}"
+            f"http {{ access_log off; {folders}"
+            f"server {{ listen 127.0.0.1:{self.port}; {self._directives} }} }}"
         )
 
     def command(self):
