@@ -51,7 +51,8 @@ def check_site(**kwargs: Any) -> list[CheckMessage]:
 @register(TAG, deploy=True)
 def check_deployment(**kwargs: Any) -> list[CheckMessage]:
     """What is fine while a site is being built, or is meant."""
-    mounts, found = _mounts(), []
+    mounts = _mounts()
+    found: list[CheckMessage] = []
     for assistant in filter(_is_leaf, registry.values()):
         if assistant not in mounts:
             hint = f'Add mount("api/chat", {assistant.__name__}) to urlpatterns, unless only Python calls it.'

@@ -59,7 +59,8 @@ class Command(BaseCommand):
 
     def _listen(self, url: str, pauses: list[float]) -> list[float]:
         """For each tick, when it arrived less when it was sent."""
-        delays, began = [], time.monotonic()
+        delays: list[float] = []
+        began = time.monotonic()
         with self._open(url, pauses) as response:
             try:
                 for line in response:
