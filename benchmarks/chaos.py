@@ -97,8 +97,9 @@ class Client:
     def stuck_chats(self):
         def answers(chat):
             self.visitor.chat = chat
-            reply = self.visitor.send("One more", url=self.chance.choice(self.workers).url)
-            return reply.status == 200 and reply.read().text == "Hello there."
+            script = self.provider.script([Say("Still here.")])
+            reply = self.visitor.send(script.marker, url=self.chance.choice(self.workers).url)
+            return reply.status == 200 and reply.read().text == "Still here."
 
         return sum(not answers(chat) for chat in sorted({turn.chat for turn in self.turns}))
 
