@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+from asgiref.sync import iscoroutinefunction
 from django.core.exceptions import ImproperlyConfigured
 from django.http import HttpRequest
 from django.utils.functional import Promise
@@ -42,6 +43,12 @@ class Assistant(Agent):
             raise ImproperlyConfigured(
                 f"{other!r} and {cls!r} are both named {cls.name!r}. Set `name` on one."
             )
+        for hook in ("authenticate", "has_permission", "get_quotas"):
+            # A coroutine that nobody awaits is true, which would let everyone in.
+            if iscoroutinefunction(getattr(cls, hook)):
+                raise ImproperlyConfigured(
+                    f"{cls.__name__}.{hook}() runs in the view, so it cannot be async."
+                )
         registry[cls.name] = cls
 
     def authenticate(self, request: HttpRequest) -> Any:

@@ -27,8 +27,6 @@ from chat_stream.protocol import (
     clean_text,
     loads,
     parse_chunk,
-    steps,
-    text_of,
 )
 from chat_stream.runtime import attachments, setting, turns
 from chat_stream.runtime.feed import Reader
@@ -142,12 +140,8 @@ class Answer:
             raise ChatError(metadata["errorCode"], metadata["error"], status=502)
         if metadata["status"] == "streaming":  # Its chat was deleted, or this process is ending.
             raise leases.interruption()
-        result = transcript.result(metadata["status"])
-        if self._assistant.output is None or result.status != "completed":
-            return result
-        last_step = next((text for step in reversed(steps(transcript.parts)) if (text := text_of(step))), "")
         try:
-            return replace(result, output=self._assistant.output.model_validate_json(last_step))
+            return transcript.result(metadata["status"], self._assistant.output)
         except ValidationError as error:
             message = _("The answer does not have the shape asked for: %s") % describe_problems(error)
             raise ChatError("invalid_output", message, status=502) from error

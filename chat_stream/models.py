@@ -231,8 +231,14 @@ class ModelCall(models.Model):
     """What one call to a model used. It holds no text, and outlives its chat and its user."""
 
     run = models.ForeignKey(Run, models.SET_NULL, null=True, related_name="calls")
+    # Checking a constraint would make every stream wait for a tool that has locked its user's row.
     user = models.ForeignKey(
-        settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+", verbose_name=_("user")
+        settings.AUTH_USER_MODEL,
+        models.SET_NULL,
+        null=True,
+        related_name="+",
+        db_constraint=False,
+        verbose_name=_("user"),
     )
     assistant = models.CharField(_("assistant"), max_length=100)
     model = models.CharField(_("model"), max_length=200, db_index=True)
@@ -262,7 +268,9 @@ class Meter(models.Model):
     """What has been used of a quota in its current period. Deleting chats does not wind it back."""
 
     key = KeyField(max_length=320, unique=True)
-    user = models.ForeignKey(settings.AUTH_USER_MODEL, ERASED_FIRST, null=True, related_name="+")
+    user = models.ForeignKey(
+        settings.AUTH_USER_MODEL, ERASED_FIRST, null=True, related_name="+", db_constraint=False
+    )
     resets_at = models.DateTimeField()
     messages = models.PositiveIntegerField(default=0)
     tokens = models.PositiveBigIntegerField(default=0)

@@ -11,7 +11,7 @@ from django.utils import timezone
 from chat_stream.conf import conf
 from chat_stream.models import ApprovalRequest, Chat, Run
 from chat_stream.runtime import turns
-from chat_stream.store import archive, erasure, files, log
+from chat_stream.store import archive, erasure, files, log, quotas
 from chat_stream.store.db import database
 
 __all__ = ["apply_retention", "erase_user", "export_user"]
@@ -42,7 +42,7 @@ def apply_retention(older_than: timedelta | None = None) -> int:
     while log.prune():
         pass
     files.prune_unsent()
-    erasure.prune_meters()
+    quotas.prune()
     return count
 
 

@@ -17,6 +17,9 @@ from chat_stream.engine.transcript import about, is_open
 from chat_stream.errors import ToolError
 from chat_stream.protocol import Json, tool_name
 
+PARALLEL_CALLS = 8
+"""Of one step. Each may hold a thread and a connection, and the model decides how many there are."""
+
 
 async def answer_calls(job: Job, calls: list[ModelCall], active: list[str], *, whole: bool) -> list[ToolCall]:
     """Answer a step's calls. `whole` is False when the response was cut short, and then none runs."""
@@ -67,9 +70,10 @@ async def _execute(job: Job, executions: list[Execution]) -> None:
     if executions:
         # A call is on record before it has any effect.
         await job.host.commit()
+        turns = asyncio.Semaphore(PARALLEL_CALLS)
         async with asyncio.TaskGroup() as group:
             for execution in executions:
-                group.create_task(execution.run())
+                group.create_task(execution.run(turns))
 
 
 async def _validate(job: Job, tool: Tool, call: ToolCall) -> dict[str, Any]:

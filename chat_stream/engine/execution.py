@@ -32,7 +32,13 @@ class Execution:
         self._started_at = time.time()
         self._reported = False
 
-    async def run(self) -> None:
+    async def run(self, turns: asyncio.Semaphore) -> None:
+        async with turns:
+            self._started_at = time.time()
+            self._job.transcript.begin(self._call.id)
+            await self._run()
+
+    async def _run(self) -> None:
         tool = self._job.tools.get(self._call.name)
         # A thread cannot be cancelled, so the work is a task that may outlive this one and still report.
         work = asyncio.create_task(self._work(tool))
@@ -72,7 +78,8 @@ class Execution:
         if self._context.stopped.is_set():
             raise ToolError(NOT_RUN)
         value = tool.start(self._context, tool.validate(self._call.arguments))
-        return self._drain(value) if inspect.isgenerator(value) else value
+        # A generator that a plain function returns is a list of results, not progress.
+        return self._drain(value) if inspect.isgeneratorfunction(inspect.unwrap(tool.function)) else value
 
     def _drain(self, results: Generator[Any, Any, Any]) -> Any:
         value = None

@@ -23,16 +23,20 @@ async def with_files(messages: list[PromptMessage], info: ModelInfo, host: Host)
     ]
 
 
-def without_old_media(messages: list[PromptMessage]) -> list[PromptMessage]:
-    """Swap the images and PDFs of earlier turns for a note."""
-    questions = [index for index, message in enumerate(messages) if message["role"] == "user"]
-    end = questions[-1] if questions else 0
-    return [
-        {**message, "content": [_note(part) if _is_media(part) else part for part in message["content"]]}
-        if index < end and isinstance(message.get("content"), list)
-        else message
-        for index, message in enumerate(messages)
-    ]
+def without_old_media(messages: list[PromptMessage], keep_bytes: int = 0) -> list[PromptMessage]:
+    """Swap the images and PDFs of earlier turns for a note, once the later ones fill `keep_bytes`."""
+    kept, is_last_turn = [], True
+    for message in reversed(messages):
+        if isinstance(content := message.get("content"), list):
+            keep_bytes -= sum(part.get("private", {}).get("size", 1) for part in content if _is_media(part))
+            if keep_bytes < 0 and not is_last_turn:
+                message = {
+                    **message,
+                    "content": [_note(part) if _is_media(part) else part for part in content],
+                }
+        is_last_turn = is_last_turn and message["role"] != "user"
+        kept.append(message)
+    return kept[::-1]
 
 
 def _is_media(part: Json) -> bool:

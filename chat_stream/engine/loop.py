@@ -9,6 +9,7 @@ from chat_stream.engine.agent import Agent, overrides
 from chat_stream.engine.calls import answer_calls, run_approved
 from chat_stream.engine.context import Step, StepResult
 from chat_stream.engine.job import Job
+from chat_stream.engine.model import ModelError
 from chat_stream.engine.prompt import to_prompt
 from chat_stream.engine.step import ModelStep
 from chat_stream.engine.tools import Tool, tool
@@ -25,7 +26,10 @@ async def run_steps(job: Job) -> Status:
     if is_new and await job.hook("respond"):
         return "completed"
     extra_tools = map(_as_tool, await job.hook("get_tools") or ())
-    job.tools = {each.name: each for each in (*declared_tools(agent), *extra_tools)}
+    for each in (*declared_tools(agent), *extra_tools):
+        # One that replaced another would also drop its approval.
+        if job.tools.setdefault(each.name, each) is not each:
+            raise ValueError(f"Two tools are named {each.name!r}.")
     await run_approved(job)
     instructions = await _instructions(job)
     # Steps are counted per message, so that a client cannot get more by continuing it.
@@ -83,6 +87,8 @@ async def _take_step(job: Job, number: int, instructions: str) -> StepResult:
         await job.hook("on_step_start", step)
         call = ModelStep(job, step, await job.host.load_model())
         finish = await call.run()
+        if finish.reason == "error":
+            raise ModelError("The provider ended the response with an error.")
         annotate(
             {
                 "gen_ai.request.model": call.model,

@@ -38,6 +38,7 @@ class ModelInfo:
     output_price: Decimal | None = None
     takes_images: bool = True
     takes_pdfs: bool = True
+    provider: str = field(default="", compare=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,10 +134,13 @@ class ModelError(Exception):
         retryable: bool = False,
         retry_after: float | None = None,
         too_long: bool = False,
+        unsent: bool = False,
     ) -> None:
         super().__init__(detail)
         self.status = status
-        """The HTTP status, when the provider refused the request and so billed nothing."""
+        """The HTTP status, when the provider refused the request."""
+        self.is_free = unsent or status is not None
+        """The provider refused the request or never got it, and so billed nothing."""
         self.retryable = retryable
         self.retry_after = retry_after
         self.too_long = too_long

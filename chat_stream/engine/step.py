@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import random
+import re
 import time
 from contextlib import aclosing
 from dataclasses import replace
@@ -26,8 +27,13 @@ from chat_stream.engine.prompt import shorten
 from chat_stream.engine.response import Response
 from chat_stream.protocol import Json, dumps
 
+CONNECTION_OPTION = re.compile(
+    r"(api|aws|azure|vertex)_\w+|(extra_)?headers|base_url|organization|client|ssl_verify|custom_llm_provider"
+)
 FIRST_BACKOFF = 0.5
 LONGEST_WAIT = 60
+MEDIA_BYTES = 12 * 2**20
+"""Of images and PDFs in one request. Providers refuse bodies from about 20 MB."""
 SHRINK = 0.6
 RECORDED_MESSAGES = 6
 RECORDED_CHARS = 4_000
@@ -61,11 +67,13 @@ class ModelStep:
         overhead = window.estimate([system, tools])
         info = self._provider.info(name)
         budget = window.prompt_budget(job.agent.context_window or info.context_window) - overhead
-        messages, size = window.fit(step.messages, budget)
+        messages, size = window.fit(without_old_media(step.messages, keep_bytes=MEDIA_BYTES), budget)
         retries = 0
         while True:
             prompt = [*system, *await with_files(messages, info, job.host)]
-            request = ModelRequest(name, prompt, tools, self._tool_choice(), {**step.options}, job.host.pace)
+            request = ModelRequest(
+                name, prompt, tools, self._tool_choice(), self._options(name), job.host.pace
+            )
             try:
                 return await self._call(request, messages, size + overhead)
             except ModelError as error:
@@ -82,6 +90,21 @@ class ModelStep:
                 if lighter == messages:
                     raise
                 messages = lighter
+
+    def _options(self, name: str) -> Json:
+        """A key or an address that was meant for one provider must not go to another."""
+        agent, step = self._job.agent, self._step
+
+        def is_meant_for_it(option: str) -> bool:
+            named_with = agent.model if agent.options.get(option) == step.options[option] else step.model
+            return self._provider.info(named_with).provider == self._provider.info(name).provider
+
+        is_gateway = "custom_llm_provider" in step.options
+        return {
+            option: value
+            for option, value in step.options.items()
+            if is_gateway or not CONNECTION_OPTION.fullmatch(option) or is_meant_for_it(option)
+        }
 
     def _tool_choice(self) -> str | Json | None:
         choice = self._step.tool_choice
@@ -104,7 +127,7 @@ class ModelStep:
             finish = await self._read(request)
         except ModelError as error:
             job.log_failure("A model call failed", error, "model_call_failed", logging.WARNING)
-            refused = error.status is not None and self._first_token_ms is None
+            refused = error.is_free and self._first_token_ms is None
             usage = Usage(cost=Decimal()) if refused else None
             transcript.end_model_call(usage, firstTokenMs=self._first_token_ms, error=describe(error))
             raise
@@ -159,9 +182,10 @@ class ModelStep:
 
 def _lighten(messages: list[PromptMessage], size: int, error: ModelError) -> tuple[list[PromptMessage], int]:
     """A prompt that the provider might take instead, so that one bad turn does not break the later ones."""
-    if error.too_long:
-        return window.fit(messages, int(size * SHRINK))
-    return (without_old_media(messages) if error.status in (400, 413, 415, 422) else messages), size
+    about_media = error.status == 413 or (error.status in (400, 415, 422) and not error.too_long)
+    if about_media and (plain := without_old_media(messages)) != messages:
+        return plain, size
+    return window.fit(messages, int(size * SHRINK)) if error.too_long else (messages, size)
 
 
 def _as_text(message: PromptMessage) -> str:

@@ -9,6 +9,7 @@ from string import Formatter
 from types import MethodType, SimpleNamespace
 from typing import Any, Self, TypedDict, Unpack, get_type_hints, overload
 
+from asgiref.sync import iscoroutinefunction
 from django.utils.functional import Promise
 from django.utils.text import capfirst
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
@@ -66,7 +67,7 @@ class Tool:
 
     @property
     def is_async(self) -> bool:
-        return inspect.iscoroutinefunction(self.function) or inspect.isasyncgenfunction(self.function)
+        return iscoroutinefunction(self.function) or inspect.isasyncgenfunction(self.function)
 
     @property
     def is_dynamic(self) -> bool:

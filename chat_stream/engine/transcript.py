@@ -7,6 +7,7 @@ from decimal import Decimal
 from typing import Any, Literal
 
 from django.utils.translation import gettext as _
+from pydantic import BaseModel
 
 from chat_stream.engine.model import FinishReason, Usage
 from chat_stream.engine.usage import BYTES_PER_TOKEN, total, usage_from_json, usage_to_json
@@ -65,6 +66,8 @@ class Transcript:
         self.finish_reason: FinishReason | None = None
         self.trace: list[Json] = []
         """A record of each model call and tool call, for staff."""
+        self.begun: set[str] | None = None
+        """The calls that have begun to run. Only the run's own worker knows."""
         self._sink = sink
         self._room = max_bytes
         self._in_step = False
@@ -143,6 +146,9 @@ class Transcript:
         cost = Decimal(prices[0]) * tokens[0] + Decimal(prices[1]) * tokens[1] if prices else None
         return Usage(*tokens, cost=cost, estimated=True)
 
+    def begin(self, call_id: str) -> None:
+        self.begun = {call_id, *(self.begun or ())}
+
     def deny(self, part: Json, reason: str | None) -> None:
         if part["state"] == "approval-requested":
             decision = {"approvalId": part["approval"]["id"], "approved": False, "reason": reason}
@@ -184,9 +190,18 @@ class Transcript:
             self.emit({**failure, "errorText": NOT_RUN, "private": {"unfinished": True}})
         elif part["state"] == "approval-requested" or part.get("approval", {}).get("approved") is False:
             self.deny(part, NOT_DECIDED)
+        elif is_waiting(part):
+            self.emit({**failure, "errorText": NO_RESULT})
         else:
-            self.emit({**failure, "errorText": NO_RESULT if is_waiting(part) else OUTCOME_UNKNOWN})
+            maybe_ran = (
+                self.begun is None or part["toolCallId"] in self.begun or "providerExecuted" in failure
+            )
+            self.emit({**failure, "errorText": OUTCOME_UNKNOWN if maybe_ran else NOT_RUN})
 
-    def result(self, status: Status) -> Result:
+    def result(self, status: Status, output: type[BaseModel] | None = None) -> Result:
+        """Raises `ValidationError` if a completed answer does not have the shape of `output`."""
+        parsed = None
+        if output and status == "completed":
+            parsed = output.model_validate_json(next(filter(None, map(text_of, steps(self.parts)[::-1])), ""))
         usage = total(usage_from_json(each["usage"]) for each in self.trace if each["kind"] == "model")
-        return Result(status, self.fold.message, usage, self.finish_reason)
+        return Result(status, self.fold.message, usage, self.finish_reason, parsed)

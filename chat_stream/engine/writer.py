@@ -8,11 +8,12 @@ from chat_stream.engine.serialize import to_json
 from chat_stream.engine.transcript import Transcript
 from chat_stream.protocol import Json
 
+OUR_METADATA = ("status", "error", "errorCode")
 RESERVED = ("start", "finish", "abort", "error", "reset-step", "tool-approval-request")
 
 
 class Writer:
-    """Its methods work alike in sync and async code. Once the run has ended they do nothing."""
+    """Call its methods from sync or async code. Once the run has ended they do nothing."""
 
     def __init__(self, transcript: Transcript) -> None:
         self._transcript = transcript
@@ -53,8 +54,8 @@ class Writer:
         if kind in RESERVED or kind.startswith("model-call") or "private" in chunk:
             raise ValueError(f"Only chat_stream itself writes this {kind!r} chunk.")
         metadata = chunk.get("messageMetadata", {})
-        if not isinstance(metadata, dict) or "status" in metadata:
-            raise ValueError("Message metadata is a dict, and its 'status' belongs to chat_stream.")
+        if not isinstance(metadata, dict) or metadata.keys() & OUR_METADATA:
+            raise ValueError(f"Message metadata is a dict without the keys {', '.join(OUR_METADATA)}.")
         self._send(chunk)
 
     def _send(self, *chunks: Json) -> None:

@@ -20,6 +20,12 @@ class _Call:
     arguments: list[str] = field(default_factory=list)
     fields: dict[str, Any] = field(default_factory=dict)
 
+    def is_repeated_by(self, function: Any) -> bool:
+        """Some providers send a whole call again, and it must not run twice."""
+        return (
+            function.name == self.name and function.arguments == "".join(self.arguments) and self.is_whole()
+        )
+
     def is_whole(self) -> bool:
         try:
             json.loads("".join(self.arguments))
@@ -43,9 +49,11 @@ class Calls:
         function = getattr(fragment, "function", None)
         if function is None:
             return
-        call = self._call_for(
-            fragment.index, (fragment.id or "").partition(_SIGNATURE_SEPARATOR)[0], function
-        )
+        given_id = (fragment.id or "").partition(_SIGNATURE_SEPARATOR)[0]
+        known = self._calls.get(given_id)
+        if known and known.is_repeated_by(function):
+            return
+        call = self._call_for(fragment.index, given_id, function)
         for holder in (fragment, function):
             if fields := getattr(holder, "provider_specific_fields", None):
                 call.fields["provider_specific_fields"] = fields

@@ -7,6 +7,7 @@ import re
 import time
 from collections.abc import Mapping
 
+import aiohttp
 from litellm import exceptions
 
 from chat_stream.engine.model import ModelError
@@ -42,6 +43,7 @@ def model_error(error: Exception, feed: Feed, *, began: bool) -> ModelError:
         retryable=passing and not too_long and not _NO_CREDIT.search(detail),
         retry_after=_retry_after(headers, detail),
         too_long=too_long,
+        unsent=isinstance(feed.failure, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError),
     )
 
 

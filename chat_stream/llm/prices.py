@@ -21,6 +21,7 @@ def info_for(name: str) -> ModelInfo:
         output_price=_dollars(entry.get("output_cost_per_token")),
         takes_images=bool(entry.get("supports_vision", not lists_abilities)),
         takes_pdfs=bool(entry.get("supports_pdf_input", not lists_abilities)),
+        provider=parts[0] if len(parts) > 1 else entry.get("litellm_provider", ""),
     )
 
 

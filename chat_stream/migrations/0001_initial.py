@@ -104,7 +104,7 @@ class Migration(migrations.Migration):
                 ('messages', models.PositiveIntegerField(default=0)),
                 ('tokens', models.PositiveBigIntegerField(default=0)),
                 ('usd', models.DecimalField(decimal_places=10, default=0, max_digits=18)),
-                ('user', models.ForeignKey(null=True, on_delete=django.db.models.deletion.DO_NOTHING, related_name='+', to=settings.AUTH_USER_MODEL)),
+                ('user', models.ForeignKey(db_constraint=False, null=True, on_delete=django.db.models.deletion.DO_NOTHING, related_name='+', to=settings.AUTH_USER_MODEL)),
             ],
             options={
                 'default_permissions': (),
@@ -156,7 +156,7 @@ class Migration(migrations.Migration):
                 ('first_token_ms', models.PositiveIntegerField(null=True, verbose_name='first token (ms)')),
                 ('duration_ms', models.PositiveIntegerField(verbose_name='duration (ms)')),
                 ('created_at', models.DateTimeField(db_index=True, default=django.utils.timezone.now, verbose_name='created')),
-                ('user', models.ForeignKey(null=True, on_delete=django.db.models.deletion.SET_NULL, related_name='+', to=settings.AUTH_USER_MODEL, verbose_name='user')),
+                ('user', models.ForeignKey(db_constraint=False, null=True, on_delete=django.db.models.deletion.SET_NULL, related_name='+', to=settings.AUTH_USER_MODEL, verbose_name='user')),
                 ('run', models.ForeignKey(null=True, on_delete=django.db.models.deletion.SET_NULL, related_name='calls', to='chat_stream.run')),
             ],
             options={

@@ -13,7 +13,7 @@ from chat_stream.runtime.follower import MARK_INTERVAL, Follower
 from chat_stream.runtime.hints import Hints
 from chat_stream.runtime.run import LOST, LiveRun
 from chat_stream.runtime.threads import Threads, is_outage
-from chat_stream.store import files, leases, log
+from chat_stream.store import files, leases, log, quotas
 from chat_stream.store.journal import Write
 
 logger = logging.getLogger("chat_stream")
@@ -123,6 +123,7 @@ class Keeper:
         while await self._threads.invoke(log.prune):
             await asyncio.sleep(0.1)
         await self._threads.invoke(files.prune_unsent)
+        await self._threads.invoke(quotas.prune)
 
     async def _attempt(self, duty: Callable[[], Awaitable[None]]) -> None:
         try:

@@ -9,7 +9,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol
 
+from asgiref.sync import ThreadSensitiveContext
 from django.utils.translation import gettext as _
+from pydantic import ValidationError
 
 from chat_stream.assistants import Assistant
 from chat_stream.conf import conf
@@ -69,6 +71,7 @@ class LiveRun:
             on_write=partial(services.writer.want, self),
             max_bytes=conf().MAX_RUN_BYTES,
         )
+        self.journal.transcript.begun = set()
         ids = {"chat_id": self.row.chat_id, "run_id": self.row.pk, "assistant": turn.assistant.name}
         self.log: logging.LoggerAdapter[logging.Logger] = RunLog(logger, ids)
         self.lost = False
@@ -168,6 +171,8 @@ class LiveRun:
                         await job.notify("on_error", error)
                     if not self.lost:
                         result = job.transcript.result(status)
+                        with suppress(ValidationError):
+                            result = job.transcript.result(status, job.agent.output)
                         if status == "stopped":
                             await job.notify("on_abort", result)
                         await job.notify("on_end", result)
@@ -175,9 +180,11 @@ class LiveRun:
         await self._flush()
 
     async def _watch(self, job: Job) -> None:
-        async for batch in Reader(self.feed, self.row.fresh_seq - 1, watching=False):
-            for _seq, data in batch:
-                await job.notify("on_chunk", loads(data))
+        # One thread then serves an async hook for the whole run, not one for each chunk.
+        async with ThreadSensitiveContext():
+            async for batch in Reader(self.feed, self.row.fresh_seq - 1, watching=False):
+                for _seq, data in batch:
+                    await job.notify("on_chunk", loads(data))
 
     async def _flush(self) -> None:
         while self.journal.is_unsaved:

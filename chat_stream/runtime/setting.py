@@ -22,7 +22,7 @@ MAX_EXTRA_BYTES = 64 * 1024
 
 
 def capture(assistant: Assistant, fields: Json | None = None, about: Json | None = None) -> Json:
-    """The current language and time zone, and those of a request's `fields` that the assistant declares."""
+    """The current language and time zone, and a request's extra `fields` if the assistant takes any."""
     zone = timezone.get_current_timezone()
     offset = zone.utcoffset(None) or timedelta()
     saved: Json = {
@@ -31,13 +31,14 @@ def capture(assistant: Assistant, fields: Json | None = None, about: Json | None
         "about": about,
     }
     if assistant.extra and fields is not None:
+        if len(dumps(fields)) > MAX_EXTRA_BYTES:
+            raise ChatError("too_large", _("The request's extra fields are too large."), status=413)
         try:
-            extra = assistant.extra.model_validate_json(dumps(fields))
+            assistant.extra.model_validate_json(dumps(fields))
         except ValidationError as error:
             raise ChatError("invalid_request", describe_problems(error)) from None
-        saved["extra"] = extra.model_dump(mode="json", by_alias=True, round_trip=True)
-        if len(dumps(saved["extra"])) > MAX_EXTRA_BYTES:
-            raise ChatError("too_large", _("The request's extra fields are too large."), status=413)
+        # Kept as they came, since a model's dump does not always validate back to the same values.
+        saved["extra"] = fields
     return saved
 
 

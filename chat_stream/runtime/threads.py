@@ -2,11 +2,12 @@
 
 import asyncio
 import inspect
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from asgiref.sync import ThreadSensitiveContext, sync_to_async
+from asgiref.sync import ThreadSensitiveContext, iscoroutinefunction, sync_to_async
 from django.db import Error, InterfaceError, OperationalError
 
 from chat_stream.conf import conf
@@ -29,15 +30,21 @@ class Threads:
 
     async def invoke(self, function: Callable[..., Any], /, *args: Any, slow: bool = False) -> Any:
         """Call a sync or async function that may use the ORM, and leave no connection behind."""
-        if not inspect.iscoroutinefunction(function):
-            pool = self._tools if slow else self._hooks
-            in_thread = sync_to_async(self._tidily, thread_sensitive=False, executor=pool)
-            # Unshielded, a cancelled caller would have to wait for the thread.
-            return await asyncio.shield(in_thread(function, args))
+        if iscoroutinefunction(function):
+            return await self._await(lambda: function(*args))
+        pool = self._tools if slow else self._hooks
+        in_thread = sync_to_async(self._tidily, thread_sensitive=False, executor=pool)
+        # Unshielded, a cancelled caller would have to wait for the thread.
+        result = await asyncio.shield(in_thread(function, args))
+        # An async function looks sync when a sync decorator wraps it.
+        return await self._await(lambda: result) if inspect.isawaitable(result) else result
+
+    async def _await(self, start: Callable[[], Awaitable[T]]) -> T:
         # Without this, the async ORM calls of all runs would queue for one thread.
         async with ThreadSensitiveContext():
             try:
-                return await function(*args)
+                with _contained():
+                    return await start()
             finally:
                 await sync_to_async(release_connections)()
 
@@ -49,10 +56,8 @@ class Threads:
 
     def _tidily(self, function: Callable[..., T], args: tuple[Any, ...]) -> T:
         try:
-            return function(*args)
-        except StopIteration as error:
-            # A future cannot carry this exception, and its waiter would hang.
-            raise RuntimeError("The function raised StopIteration.") from error
+            with _contained():
+                return function(*args)
         finally:
             release_connections()
 
@@ -62,6 +67,15 @@ class Threads:
         except Error:
             release_connections()
             raise
+
+
+@contextmanager
+def _contained() -> Iterator[None]:
+    """These would end the event loop, or hang a future. A management command raises the first."""
+    try:
+        yield
+    except (SystemExit, KeyboardInterrupt, StopIteration) as error:
+        raise RuntimeError(f"The function raised {error!r}.") from None
 
 
 def is_outage(error: Exception) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from chat_stream.assistants import Assistant
 from chat_stream.engine.context import Context
+from chat_stream.engine.step import CONNECTION_OPTION
 from chat_stream.engine.transcript import Result
 from chat_stream.errors import ChatError
 from chat_stream.models import Chat
@@ -29,10 +30,13 @@ def name_chat(runtime: Runtime, turn: Turn, chat: Chat, question: Json) -> None:
         if result.status == "completed" and (title := result.text.strip().strip('"“”')):
             chats.rename(chat, title, only_from=first_title)
 
-    titler = Assistant()
+    titler, options = Assistant(), turn.assistant.options
     vars(titler).update(
         name=turn.assistant.name,
-        model=turn.assistant.title_model,
+        # Naming the model for the step lets the loop keep the assistant's keys from another provider.
+        model=turn.assistant.model,
+        prepare_step=lambda ctx, step: setattr(step, "model", turn.assistant.title_model),
+        options={name: value for name, value in options.items() if CONNECTION_OPTION.fullmatch(name)},
         quotas=turn.assistant.get_quotas(turn.owner.user),
         instructions=INSTRUCTIONS,
         on_end=keep,

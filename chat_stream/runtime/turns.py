@@ -17,7 +17,7 @@ from chat_stream.runtime.run import LOST, LiveRun
 from chat_stream.runtime.titles import name_chat
 from chat_stream.store import admission, chats, leases
 from chat_stream.store.db import database, release_connections
-from chat_stream.store.turns import Continue, Question, Regenerate, Turn
+from chat_stream.store.turns import Announce, Continue, Question, Regenerate, Turn
 
 STOP_WAIT = 3.0
 
@@ -33,6 +33,8 @@ def start(turn: Turn) -> Reader:
     _check_capacity()
     # Long enough for the lease of a dead worker to run out.
     deadline = time.monotonic() + conf().LEASE_SECONDS + 5
+    if isinstance(turn.action, Announce):
+        deadline += turn.assistant.total_timeout
     while isinstance(outcome := admission.admit(turn, runtime.worker), admission.Blocked):
         if isinstance(turn.action, Question | Regenerate):
             _request_stop(outcome.run, "superseded")

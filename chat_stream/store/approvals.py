@@ -5,10 +5,11 @@ from typing import Any
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
+from chat_stream.conf import conf
 from chat_stream.engine.transcript import Transcript, about, is_waiting
 from chat_stream.errors import ChatError
 from chat_stream.models import ApprovalRequest, Chat, Message
-from chat_stream.protocol import Json, loads
+from chat_stream.protocol import Json, dumps, loads
 from chat_stream.store.owners import Owner
 from chat_stream.store.turns import Continue, Decision, ToolResult
 
@@ -97,6 +98,8 @@ def _write_decision(approval: ApprovalRequest, transcript: Transcript) -> None:
 
 
 def _write_result(result: ToolResult, part: Json, transcript: Transcript) -> None:
+    if len(dumps([result.output, result.error])) > conf().MAX_RUN_BYTES // 4:
+        raise ChatError("too_large", _("The tool's result is too large."), status=413)
     if result.error is None:
         transcript.emit({"type": "tool-output-available", **about(part), "output": result.output})
     else:

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from django.utils import timezone
-
 from chat_stream.models import ApprovalRequest, Attachment, Chat, ChunkBatch, Message, Meter, ModelCall, Run
 from chat_stream.protocol import dumps, loads
 from chat_stream.store import chats, log
@@ -42,12 +40,6 @@ def retract_reason(approval: ApprovalRequest) -> Run | None:
         for run in later.only("trace"):
             _retract_from_run(run, approval.reason[:QUOTED_CHARS])
         return chats.live_run(chat)
-
-
-def prune_meters() -> None:
-    """A meter whose period is over says only who was here."""
-    with atomic():
-        Meter.objects.filter(resets_at__lt=timezone.now()).delete()
 
 
 def _retract_from_run(run: Run, quoted: str) -> None:

@@ -1,5 +1,6 @@
 """Checking what people attach. A file is known by its content, as its stated type is often wrong."""
 
+import re
 from collections.abc import Sequence
 from fnmatch import fnmatch
 
@@ -74,7 +75,8 @@ def check_total(files: Sequence[tuple[str, int]], assistant: Assistant, info: Mo
 
 def _identify(content: bytes, name: str) -> NewFile:
     media_type = filetype.guess_mime(content) or BINARY
-    if media_type in Attachments().types:
+    # "GIF" and "%PDF" are all that `filetype` looks for, and "GIFT" may begin a CSV file.
+    if media_type in Attachments().types and not re.match(rb"GIF(?!8[79]a)|%PDF(?!-)", content):
         return NewFile(content, media_type, name)
     # Other signatures count for less than being text: "BM", "MZ" and "ID3" also begin ordinary words.
     if encoding := chardet.detect(content, max_bytes=len(content), include_encodings=ENCODINGS)["encoding"]:

@@ -17,7 +17,7 @@ from chat_stream.engine.model import Usage
 from chat_stream.errors import ChatError
 from chat_stream.models import Meter
 from chat_stream.store import rows
-from chat_stream.store.db import retrying
+from chat_stream.store.db import atomic, retrying
 from chat_stream.store.owners import Owner
 
 SITE = "site"
@@ -89,6 +89,12 @@ def charge(usage_by_meter: Mapping[str, list[Usage]]) -> None:
         tokens = sum(usage.input_tokens + usage.output_tokens for usage in usage_by_meter[key])
         usd = sum(usage.cost or 0 for usage in usage_by_meter[key])
         Meter.objects.filter(key=key).update(tokens=F("tokens") + tokens, usd=F("usd") + usd)
+
+
+def prune() -> None:
+    """A meter whose period is over says only who was here."""
+    with atomic():
+        Meter.objects.filter(resets_at__lt=timezone.now()).delete()
 
 
 def _lock_order(key: str) -> tuple[bool, str]:

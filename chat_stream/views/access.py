@@ -7,8 +7,10 @@ from typing import Any
 
 from django.conf import settings
 from django.contrib.auth.decorators import login_not_required
+from django.core.exceptions import RequestDataTooBig, TooManyFieldsSent, TooManyFilesSent
 from django.db import InterfaceError, OperationalError, connections, transaction
 from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.http.multipartparser import MultiPartParserError
 from django.http.response import HttpResponseBase
 from django.middleware.csrf import CsrfViewMiddleware
 from django.utils.translation import gettext as _
@@ -98,6 +100,8 @@ class AssistantView(View):
             response = super().dispatch(request, *args, **kwargs)
         except ChatError as error:
             response = self.refuse(error)
+        except (MultiPartParserError, RequestDataTooBig, TooManyFieldsSent, TooManyFilesSent) as error:
+            response = self.refuse(ChatError("invalid_request", str(error)))
         except (OperationalError, InterfaceError):
             logger.exception("The database is unavailable", extra={"event": "database_unavailable"})
             message = _("The assistant is unavailable. Try again shortly.")

@@ -62,6 +62,9 @@ class TurnBody(Shape):
     request_id: Annotated[str, Field(max_length=KEY_LENGTH)] | None = None
 
 
+OUR_FIELDS = {"messages", *map(to_camel, TurnBody.model_fields)}
+
+
 def invalid(message: str) -> ChatError:
     return ChatError("invalid_request", message)
 
@@ -116,7 +119,8 @@ def read_turn(request: HttpRequest, assistant: Assistant, owner: Owner) -> Itera
     chat_key = check_key(body.id, "id")
     if body.message_id is not None:
         check_key(body.message_id, "messageId")
-    context = setting.capture(assistant, fields, _about(body.about, assistant, owner))
+    extra = {name: value for name, value in fields.items() if name not in OUR_FIELDS}
+    context = setting.capture(assistant, extra, _about(body.about, assistant, owner))
     again = Regenerate(body.message_id, request_id=body.request_id)
     turn = Turn(assistant, owner, chat_key, again, from_browser=True, context=context)
     message, regenerating = body.message, body.trigger == "regenerate-message"
@@ -199,6 +203,4 @@ def _answers(message: UIMessage) -> Continue:
         for part in calls
         if part.state in ("output-available", "output-error")
     ]
-    if len(dumps([[each.output, each.error] for each in results])) > conf().MAX_RUN_BYTES // 4:
-        raise ChatError("too_large", _("The tools' results are too large."), status=413)
     return Continue(check_key(message.id, "message.id"), decisions, results)

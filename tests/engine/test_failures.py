@@ -6,6 +6,8 @@ from chat_stream import tool
 from chat_stream.models import ModelCall, Run
 from tests.support.prompts import assert_well_formed, results_in
 from tests.support.provider import MODELS, Call, Cut, Empty, End, Hold, HttpError, Say
+from tests.support.servers import free_port
+from tests.support.visitor import Visitor
 
 
 @pytest.fixture(autouse=True)
@@ -143,3 +145,31 @@ def test_a_hook_that_raises_fails_the_run_cleanly(visitor, lab, hook):
 
     assert visitor.send("Hi").read().message["metadata"]["errorCode"] == "internal_error"
     assert "ZeroDivisionError" in Run.objects.get(live_chat=None).error
+
+
+def test_one_providers_key_never_goes_to_another(visitor, provider, lab):
+    lab(options={"api_key": "private"}, fallback_models=["openai/gpt-4o", MODELS["anthropic"]])
+    script = provider.script([HttpError(500)], [HttpError(500)], [Say("Here")])
+
+    assert visitor.send(script.marker).read().text == "Here"
+    assert ["private" in str(request.headers) for request in script.requests] == [True, True, False]
+
+
+def test_a_call_that_never_connected_costs_nothing(visitor, lab):
+    lab(options={"api_base": f"http://127.0.0.1:{free_port()}/v1"})
+
+    assert visitor.send("Hi").read().types[-1] == "error"
+    assert ModelCall.objects.values_list("input_tokens", "cost").get() == (0, 0)
+
+
+def test_a_response_that_ends_in_an_error_is_not_a_success(runtime, provider):
+    script = provider.script([Say("Refunding now."), End("MALFORMED_FUNCTION_CALL")])
+
+    assert Visitor(api="/api/gemini").send(script.marker).read().types[-1] == "error"
+
+
+def test_an_approved_call_that_never_began_is_known_not_to_have_run(visitor, provider, lab):
+    paused = visitor.send(provider.script([Call("refund", {"order_id": 1})]).marker).read().message
+    lab(get_tools=lambda self, ctx: 1 / 0)
+
+    assert "before this tool was run" in visitor.decide(paused).read().of("tool-output-error")[0]["errorText"]

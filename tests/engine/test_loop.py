@@ -2,7 +2,7 @@ import pytest
 
 from chat_stream.models import Chat, ModelCall
 from tests.support.prompts import prompt_of, results_in
-from tests.support.provider import MODELS, Call, Hold, HttpError, Say, Think
+from tests.support.provider import MODELS, Call, Hold, HttpError, Provider, Say, Think
 from tests.support.servers import until
 from tests.support.visitor import Visitor
 
@@ -154,3 +154,11 @@ def test_a_model_may_write_the_title(visitor, provider, lab):
     until(
         lambda: set(ModelCall.objects.values_list("model", flat=True)) == {MODELS["openai"], MODELS["gemini"]}
     )
+
+
+def test_the_title_goes_to_the_assistants_own_server(visitor, provider, lab):
+    with Provider() as private:
+        lab(title_model="openai/gpt-4o", options=private.options(MODELS["openai"]))
+        visitor.send("Hi").read()
+
+        until(lambda: {request.body["model"] for request in private.requests} == {"gpt-4o", "gpt-4o-mini"})

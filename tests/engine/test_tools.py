@@ -1,17 +1,24 @@
+import asyncio
 import json
+import sys
 import threading
+from contextlib import nullcontext
 from datetime import date
 from decimal import Decimal
+from functools import wraps
 from typing import Annotated, Literal
 
 import pytest
+from asgiref.sync import sync_to_async
 from django.contrib.auth.models import User
+from django.db import connection, transaction
 from django.utils import timezone, translation
 from pydantic import Field
 
 from chat_stream import Approval, Tool, tool
+from chat_stream.generation import ask
 from tests.support.prompts import results_in
-from tests.support.provider import Call, Say
+from tests.support.provider import Call, End, Raw, Say
 from tests.support.visitor import Visitor
 
 
@@ -152,3 +159,85 @@ def test_the_writer_refuses_chunks_that_would_break_the_client(visitor, provider
     lab(tools=[scribble])
 
     assert results_of(visitor, provider, Call("scribble")) == ["3"]
+
+
+def test_sys_exit_is_only_a_failed_tool(visitor, provider, lab):
+    def leaves():
+        sys.exit(1)
+
+    async def aleaves():
+        sys.exit(1)
+
+    lab(tools=[leaves, aleaves, tool(lambda: next(iter(())), name="exhausted")])
+    calls = Call("leaves"), Call("aleaves"), Call("exhausted")
+
+    assert results_of(visitor, provider, *calls) == ["Error: The tool failed."] * 3
+
+
+def test_wrapped_functions_and_returned_generators_give_their_whole_result(visitor, provider, lab):
+    async def inner():
+        return [1, 2]
+
+    @sync_to_async
+    def adapted():
+        return [1, 2]
+
+    def lazy():
+        return (number for number in (1, 2))
+
+    lab(tools=[wraps(inner)(lambda: inner()), adapted, lazy])
+
+    assert results_of(visitor, provider, Call("inner"), Call("adapted"), Call("lazy")) == ["[1,2]"] * 3
+
+
+def test_a_step_runs_only_so_many_calls_at_once(visitor, provider, lab):
+    running = []
+
+    async def crowd():
+        running.append(None)
+        await asyncio.sleep(0.1)
+        count = len(running)
+        running.pop()
+        return count
+
+    lab(tools=[crowd])
+
+    assert max(map(int, results_of(visitor, provider, *[Call("crowd") for _ in range(20)]))) <= 8
+
+
+def test_a_tool_cannot_stand_in_for_one_that_needs_approval(visitor, lab):
+    lab(get_tools=lambda self, ctx: [tool(lambda: None, name="refund")])
+
+    assert visitor.send("Hi").read().types[-1] == "error"
+
+
+def test_a_call_that_the_provider_repeats_runs_once(visitor, provider):
+    again = Call("add", ['{"a": 1, "b": 1}'], id="call_1")
+    function = {"name": "add", "arguments": again.pieces[0]}
+    frame = {
+        "choices": [
+            {"index": 0, "delta": {"tool_calls": [{"index": 0, "id": "call_1", "function": function}]}}
+        ]
+    }
+
+    assert results_of(visitor, provider, again, Raw([frame]), End()) == ['{"sum":2}']
+
+
+def test_a_tool_that_locks_its_user_does_not_hold_up_the_log(runtime, provider, lab):
+    holding, release = threading.Event(), threading.Event()
+
+    def lock(ctx):
+        with transaction.atomic() if connection.vendor != "sqlite" else nullcontext():
+            User.objects.select_for_update().get(pk=ctx.user.pk)
+            holding.set()
+            return release.wait(20)
+
+    lab(tools=[lock])
+    script = provider.script([Call("lock")], [Say("Ok")])
+    locking = Visitor(name="member").send(script.marker)
+    assert holding.wait(20)
+
+    ask("lab", "Hi", user=User.objects.get()).result()
+    release.set()
+
+    assert locking.read().of("tool-output-available")[0]["output"] is True

@@ -1,7 +1,9 @@
 import pytest
 from django.contrib.auth.models import User
+from django.core.exceptions import ImproperlyConfigured
 from django.test import Client
 
+from chat_stream import Assistant
 from chat_stream.models import Chat, Message, Run
 from project.shop.models import Refund
 from tests.support.provider import Call, Hold, Say
@@ -117,3 +119,11 @@ def test_a_guests_chats_follow_them_when_they_log_in(visitor):
     assert titles == ["As a guest", "As a member"]
     assert set(Chat.objects.values_list("user__username", flat=True)) == {"member"}
     assert (Message.objects.count(), Run.objects.count()) == (4, 2)
+
+
+def test_an_async_permission_hook_is_refused():
+    with pytest.raises(ImproperlyConfigured, match="cannot be async"):
+
+        class Careless(Assistant):
+            async def has_permission(self, request, user):
+                return False

@@ -6,7 +6,7 @@ from django.contrib.auth.models import Permission, User
 from django.db import connections
 from django.utils import timezone
 
-from chat_stream import ChatError, signals
+from chat_stream import ChatError, signals, tool
 from chat_stream.generation import decide
 from chat_stream.models import ApprovalRequest, Run
 from project.shop.models import Refund
@@ -195,3 +195,10 @@ def test_signals_tell_of_approvals_and_endings(visitor, provider, request):
     pause(visitor, provider)
 
     until(lambda: seen == ["refund", "paused"])
+
+
+def test_a_large_echoed_result_does_not_block_an_approval(visitor, provider, lab):
+    lab(tools=[tool(lambda: "x" * 3 * 2**20, name="large")])
+    _, paused = pause(visitor, provider, REFUND, Call("large"))
+
+    assert visitor.decide(paused).read().text == "Done."

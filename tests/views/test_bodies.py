@@ -2,7 +2,7 @@ import json
 import random
 
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from chat_stream import tool
 from chat_stream.models import Attachment, Chat, Meter
@@ -128,7 +128,7 @@ def test_unstorable_text_from_user_model_and_tool_is_mended_once(visitor, provid
 
 def test_extra_fields_are_validated_and_reach_tools_even_after_a_pause(visitor, provider, lab):
     class Extra(BaseModel):
-        page: int
+        page: int = Field(validation_alias="at")
 
     @tool(approval=True)
     def where(ctx):
@@ -137,7 +137,7 @@ def test_extra_fields_are_validated_and_reach_tools_even_after_a_pause(visitor, 
     lab(extra=Extra, tools=[where])
     script = provider.script([Call("where")], [Say("Ok")])
 
-    assert "page" in visitor.send("Hi", page="x").json()["error"]["message"]
-    visitor.decide(visitor.send(script.marker, page=7).read().message, page=8).read()
+    assert "at:" in visitor.send("Hi", at="x").json()["error"]["message"]
+    visitor.decide(visitor.send(script.marker, at=7).read().message, at=8).read()
 
     assert results_in(script.requests[1]) == ["7"]

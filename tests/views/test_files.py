@@ -51,6 +51,7 @@ def test_files_reach_the_model_and_stay_out_of_message_rows(visitor, provider, s
         *(("name;price\r\ncafé;3,50 €\r\n", each) for each in ("utf-8", "utf-8-sig", "utf-16", "cp1252")),
         ("BMW,Größe\r\nMüller,2\r\n", "cp1252"),
         ("id\tname\r\n1\tZoë\r\n", "utf-16-le"),
+        ("GIFT CARD,10\r\n", "utf-8"),
         ("订单,金额\r\n1,退款\r\n", "gbk"),
         ("Имя;Цена\r\nчай;5\r\n", "cp1251"),
         ("x,y\r\n" * 50_000 + "naïve 中", "utf-8"),
@@ -132,3 +133,31 @@ def test_unsent_uploads_are_limited(visitor, settings):
     settings.CHAT_STREAM = {"MAX_UNSENT_UPLOADS": 1}
 
     assert [upload(visitor, PNG, "a.png").status_code for _ in range(2)] == [201, 429]
+
+
+def test_old_media_makes_way_for_new(visitor, provider, monkeypatch):
+    monkeypatch.setattr("chat_stream.engine.step.MEDIA_BYTES", len(PNG) * 2)
+    for _turn in range(3):
+        visitor.send("Look", attached(PNG)).read()
+
+    assert [content_sent(provider, index)[0]["type"] for index in (1, 3, 5)] == [
+        "text",
+        "image_url",
+        "image_url",
+    ]
+
+
+def test_a_request_that_is_too_large_loses_its_media_before_its_conversation(visitor, provider):
+    visitor.send("Remember this").read()
+    visitor.send("Look", attached(PNG)).read()
+
+    assert visitor.send(provider.script([HttpError(413)], [Say("Fine")]).marker).read().text == "Fine"
+    assert content_sent(provider, 1) == "Remember this"
+
+
+def test_a_malformed_upload_gets_a_json_error(visitor):
+    reply = visitor.request(
+        "POST", f"{visitor.api}/-/files", b"x", headers={"Content-Type": "multipart/form-data"}
+    )
+
+    assert reply.refusal == (400, "invalid_request")
