@@ -14,6 +14,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from threading import Semaphore
 
 import django
 import httpx
@@ -58,8 +59,9 @@ class Client:
         self.provider, self.workers, self.chance = provider, workers, random.Random(name)
         self.name, self.visitor, self.turns = name, Visitor(workers[0].url), []
 
-    def chat(self, count):
+    def chat(self, count, tickets):
         for number in range(count):
+            tickets.acquire()
             self.visitor.chat = f"{self.name}-{number // TURNS_PER_CHAT}"
             self.turns.append(self._turn(random.Random(f"{self.name}-{number}")))
 
@@ -139,15 +141,20 @@ def run(turns, seed, *, kills, lease):
         ]
         random.Random(seed).shuffle(blows)
         happened = Counter()
+        # Turns are let out a share at a time, so that each blow lands in the middle of one.
+        tickets, share = Semaphore(0), turns // len(blows)
         with ThreadPoolExecutor(CLIENTS) as pool:
-            chatting = [pool.submit(client.chat, turns // CLIENTS) for client in clients]
-            for number, (name, stop, start) in enumerate(blows, 1):
-                due = turns * number / (len(blows) + 2)
-                while sum(len(each.turns) for each in clients) < due and not all(c.done() for c in chatting):
-                    time.sleep(0.02)
-                # A blow counts only if it lands while somebody is chatting.
-                happened[name] += not all(each.done() for each in chatting)
-                restart(stop, start)
+            counts = [len(range(number, turns, CLIENTS)) for number in range(CLIENTS)]
+            chatting = [pool.submit(each.chat, n, tickets) for each, n in zip(clients, counts, strict=True)]
+            try:
+                for number, (name, stop, start) in enumerate(blows):
+                    tickets.release(share)
+                    due = share * (number + 0.5)
+                    until(lambda due=due: sum(len(each.turns) for each in clients) >= due, PATIENCE * 2)
+                    restart(stop, start)
+                    happened[name] += 1
+            finally:
+                tickets.release(turns)
             for each in chatting:
                 each.result()
             # Abandoned answers finish by themselves, or their lease runs out.
