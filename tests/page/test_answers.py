@@ -182,8 +182,13 @@ def test_an_approval_can_be_declined_or_passed_over(chat, provider):
 def test_a_staff_decision_reaches_the_open_page(chat, provider, site):
     chat.ask(provider.script([Call("pay_out", {"amount": "4321"})], [Say("Paid.")]).marker, "paused")
     chat.shows("Waiting for a member of staff")
+    chat.page.evaluate(
+        "endings = []; addEventListener('chat-stream:end', (e) => endings.push(e.detail.status))"
+    )
     site.manage("shell", "-c", "from tests.page.seed import approve; approve('4321')")
     chat.shows("Paid.")
+    expect(chat.root.get_by_role("status")).to_have_text("The answer is complete.")
+    assert chat.page.evaluate("endings") == ["completed"]
 
 
 def test_progress_sources_files_and_transient_data_show(chat, provider):

@@ -211,7 +211,9 @@ class ChatStream extends HTMLElement {
       if (name == "text") return;
       this.htmx?.then((htmx) => htmx.process(thread));
       if (name != "messages") return;
-      if (this.toggleAttribute("data-busy", !!this.$("[data-status=streaming]"))) answered = true;
+      const { status } = thread.lastElementChild.dataset;
+      this.toggleAttribute("data-busy", status == "streaming");
+      answered ||= status != "paused";
       drawn?.();
       drawn = null;
     };
