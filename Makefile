@@ -3,6 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 NODE_MODULES := $(if $(shell command -v npm),tests/js/node_modules examples/react/node_modules)
+EXTRACT := makemessages --all --no-location --no-obsolete --no-wrap
 
 .PHONY: demo test lint bench messages
 
@@ -26,10 +27,9 @@ bench: $(VENV)/.dev benchmarks/node_modules
 	$(BIN)/python -m benchmarks.compare $(ARGS)
 
 messages: $(VENV)/.demo
-	for app in chat_stream project/shop; do \
-	  (cd $$app && $(abspath $(BIN))/django-admin makemessages --all --no-location --no-obsolete \
-	    && $(abspath $(BIN))/django-admin compilemessages) || exit; \
-	done
+	cd chat_stream && $(abspath $(BIN))/django-admin $(EXTRACT)
+	$(BIN)/python manage.py $(EXTRACT) --ignore chat_stream --ignore tests --ignore benchmarks --ignore examples
+	$(BIN)/python manage.py compilemessages --ignore '.venv*' --ignore node_modules
 
 $(VENV)/.demo: requirements.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)

@@ -73,6 +73,7 @@ WHITENOISE_USE_FINDERS = True
 MEDIA_ROOT = os.environ.get("MEDIA_ROOT", BASE_DIR / "var" / "media")
 
 LANGUAGES = [("en", "English"), ("zh-hans", "简体中文")]
+LOCALE_PATHS = [BASE_DIR / "project" / "locale"]
 LANGUAGE_CODE = "en"
 TIME_ZONE = "UTC"
 LOGIN_URL = "admin:login"
