@@ -144,4 +144,4 @@ class Keeper:
 
     def _be_patient(self) -> None:
         """While the database was away, healthy workers could renew no lease and mark no reader."""
-        self._patient_until = time.monotonic() + conf().LEASE_SECONDS / 2
+        self._patient_until = time.monotonic() + conf().LEASE_SECONDS
