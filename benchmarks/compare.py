@@ -16,13 +16,16 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+import django
+from django.conf import settings
+
 from tests.support.provider import MODELS
 from tests.support.servers import Process, free_port, new_database
 
 HERE = Path(__file__).parent
 SERVER_CORE = ["taskset", "-c", "0"]
 OTHER_CORES = ["taskset", "-c", f"1-{(os.cpu_count() or 2) - 1}"]
-LEVELS = [20, 40, 60, 80, 100, 125, 150, 175, 200, 225, 250, 300, 350, 400, 450, 500, 600, 700, 800]
+LEVELS = [20, 40, 60, 80, 100, 125, 150, 175, 200, 225, 250, 275, 300, 350, 400, 450, 500, 600, 700, 800]
 POSTGRES = os.environ.get("TEST_POSTGRES_URL", "postgres://postgres@127.0.0.1/postgres")
 
 UVICORN = f"{sys.executable} -m uvicorn --log-level warning --port {{port}}"
@@ -46,11 +49,11 @@ CONTENDERS = {
     "ai-sdk": Contender("node benchmarks/peers/ai-sdk.mjs {port}", 200),
     "pydantic-ai": Contender(f"{UVICORN} benchmarks.peers.pydantic_ai_app:app", 60),
     "plain-django": Contender(f"{DAPHNE} benchmarks.peers.plain_django:app", 20),
-    "uvicorn": Contender(f"{UVICORN} {DEMO}", 250),
+    "uvicorn": Contender(f"{UVICORN} {DEMO}", 225),
     "daphne": Contender(f"{DAPHNE} {DEMO}", 200),
-    "uvicorn-postgresql": Contender(f"{UVICORN} {DEMO}", 250, postgres=True),
-    "uvicorn-anthropic": Contender(f"{UVICORN} {DEMO}", 200, MODELS["anthropic"]),
-    "uvicorn-gemini": Contender(f"{UVICORN} {DEMO}", 250, MODELS["gemini"]),
+    "uvicorn-postgresql": Contender(f"{UVICORN} {DEMO}", 225, postgres=True),
+    "uvicorn-anthropic": Contender(f"{UVICORN} {DEMO}", 175, MODELS["anthropic"]),
+    "uvicorn-gemini": Contender(f"{UVICORN} {DEMO}", 225, MODELS["gemini"]),
 }
 
 
@@ -102,13 +105,13 @@ def load(server: Process, contender: Contender, streams: int, tokens: int = 300,
 
 
 def holds(result: Any) -> bool:
-    return not result["broken"] and result["delay_ms_p99"] <= 250 and result["first_token_ms_p99"] <= 500
+    failed = result["broken"] + result["refused"]
+    return not failed and result["delay_ms_p99"] <= 250 and result["first_token_ms_p99"] <= 500
 
 
-def capacity(server: Process, contender: Contender) -> int:
+def capacity(server: Process, contender: Contender, *, rising: bool) -> int:
     """The highest level that holds, found by walking up or down from a first guess."""
     index = LEVELS.index(contender.first_level)
-    rising = holds(load(server, contender, LEVELS[index]))
     step = 1 if rising else -1
     while 0 <= index + step < len(LEVELS):
         index += step
@@ -126,7 +129,7 @@ def measure(contender: Contender) -> dict[str, float]:
         loaded = load(server, contender, contender.first_level)
         return {
             "burst_us": median(burst["cpu_us_per_token"] for burst in bursts),
-            "capacity": capacity(server, contender),
+            "capacity": capacity(server, contender, rising=holds(loaded)),
             "first_token_ms": median(each["first_token_ms_p50"] for each in idle),
             "delay_p99_ms": median(each["delay_ms_p99"] for each in idle),
             "mb_per_answer": round((loaded["peak_rss_mb"] - loaded["rss_before_mb"]) / loaded["streams"], 2),
@@ -155,6 +158,8 @@ def main() -> None:
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(CONTENDERS))
     parser.add_argument("--plot", type=Path, help="Write an SVG here.")
     arguments = parser.parse_args()
+    settings.configure()  # This process only needs Django to create a database.
+    django.setup()
     results = {}
     for name in arguments.names or CONTENDERS:
         print(name, file=sys.stderr)

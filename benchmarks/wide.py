@@ -13,6 +13,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
 
+import django
+from django.conf import settings
+
 from tests.support.provider import Call, Hold, Provider, Say
 from tests.support.servers import Site
 from tests.support.visitor import Visitor
@@ -140,6 +143,8 @@ def main() -> None:
         "--database", help="The URL of a server on which to create a database. SQLite without it."
     )
     database = parser.parse_args().database
+    settings.configure()  # This process only needs Django to create a database.
+    django.setup()
     with (
         tempfile.TemporaryDirectory() as folder,
         Provider() as provider,

@@ -19,7 +19,7 @@ def dumps(value: Any) -> bytes:
 
 def loads(text: bytes | str) -> Any:
     """Parse strict JSON. NaN and lone surrogates raise `ValueError`, as bad syntax does."""
-    return pydantic_core.from_json(text, allow_inf_nan=False)
+    return pydantic_core.from_json(text, allow_inf_nan=False, cache_strings="keys")
 
 
 def clean_text(text: str) -> str:
