@@ -2,6 +2,7 @@
 
 import json
 import uuid
+from collections import deque
 
 import httpx
 from django.test import Client
@@ -20,6 +21,7 @@ class Reply:
         self.status, self.headers, self.close = status, headers, close
         self.chunks, self.ids, self.heartbeats, self.done = [], [], 0, False
         self._pieces, self._unread = iter(pieces), b""
+        self._frames = deque()
 
     @property
     def content(self):
@@ -34,11 +36,12 @@ class Reply:
         return self.status, self.json()["error"]["code"]
 
     def _next_frame(self):
-        while b"\n\n" not in self._unread:
+        while not self._frames:
             if (piece := next(self._pieces, None)) is None:
                 return False
-            self._unread += piece
-        frame, _, self._unread = self._unread.partition(b"\n\n")
+            *whole, self._unread = (self._unread + piece).split(b"\n\n")
+            self._frames.extend(whole)
+        frame = self._frames.popleft()
         fields = dict(line.split(": ", 1) for line in frame.decode().split("\n"))
         if "data" not in fields:
             self.heartbeats += 1
@@ -53,7 +56,9 @@ class Reply:
         """Read up to the next chunk of this type, or until the answer holds this text."""
         assert self.status == 200, self.content
         seen = len(self.chunks)
-        while not (text in self.text if text else kind in self.types[seen:]):
+        while not (
+            text in self.text if text else len(self.chunks) > seen and self.chunks[-1]["type"] == kind
+        ):
             assert self._next_frame(), f"The stream ended after {self.types}."
         return self
 
