@@ -15,7 +15,7 @@ from chat_stream.admin.report import Series, Totals, total
 
 COLOURS = 6
 GRID_LINES = 4
-DAY_LABELS = 5
+DAY_LABELS = 3
 BAR_SHARE = 0.74
 
 Shape = dict[str, Any]

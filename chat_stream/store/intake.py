@@ -15,6 +15,7 @@ from chat_stream.engine.model import ModelInfo
 from chat_stream.engine.usage import BYTES_PER_TOKEN
 from chat_stream.engine.window import prompt_budget
 from chat_stream.errors import ChatError
+from chat_stream.protocol import clean_text
 from chat_stream.store.files import NewFile, safe_name
 
 BINARY = "application/octet-stream"
@@ -80,7 +81,7 @@ def _identify(content: bytes, name: str) -> NewFile:
         return NewFile(content, media_type, name)
     # Other signatures count for less than being text: "BM", "MZ" and "ID3" also begin ordinary words.
     if encoding := chardet.detect(content, max_bytes=len(content), include_encodings=ENCODINGS)["encoding"]:
-        text = content.decode(encoding, errors="replace")
+        text = clean_text(content.decode(encoding, errors="replace"))
         suffix = name[name.rfind(".") :].lower()
         return NewFile(text.encode(), PLAIN_TYPES.get(suffix, "text/plain"), name)
     return NewFile(content, media_type, name)
