@@ -103,6 +103,8 @@ def test_mistakes_are_named(admin_user, arguments, message):
 def test_ctrl_c_stops_the_answer_and_not_the_chat(site, provider):
     script = provider.script([wire.Say("Once upon"), wire.Hold()], [wire.Say("Still here.")])
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    # A suite that is run in the background would hand down its deafness to SIGINT.
+    pipes["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(
         [sys.executable, "manage.py", "chat", "lab"], cwd=ROOT, env=site.env, **pipes
     ) as chat:

@@ -83,6 +83,18 @@ def decide_for(other, subject, provider, *, approved=False, then=None):
     return decide(approval, approved=approved, by=subject, reason=f'A "long"\n{SECRET} ' * 400)
 
 
+def test_a_short_reason_is_not_cut_out_of_other_results(subject, other, provider):
+    calls = [Call("mirror", {"note": "nothing"}), Call("pay_out", {"amount": 50})]
+    answer = ask("lab", provider.script(calls, [Say("Noted.")]).marker, user=other, chat="theirs")
+    answer.result()
+    decide(answer.approvals().get(), approved=False, by=subject, reason="no").result()
+
+    subject.delete()
+
+    trace = Run.objects.latest("pk").trace
+    assert "nothing" in trace and "did not run." in trace and "Reason: no" not in trace
+
+
 @pytest.mark.parametrize("erase", ERASERS.values(), ids=ERASERS)
 def test_erasure_leaves_no_trace_and_harms_nobody_else(subject, other, provider, traces, erase):
     live_a_life(subject, provider)

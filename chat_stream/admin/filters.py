@@ -112,7 +112,11 @@ class UserFilter(Choice):
             users = get_user_model()._base_manager.filter(pk=clean_text(value))
         except (ValidationError, ValueError):
             return []
-        return [(value, user.get_username()) for user in users]
+        # Naming a user who has no rows here would let staff read the list of accounts.
+        rows = model_admin.get_queryset(request)
+        return [
+            (value, user.get_username()) for user in users if rows.filter(**{self.path: user.pk}).exists()
+        ]
 
 
 def today() -> date:

@@ -7,6 +7,7 @@ from chat_stream.engine.model import PromptMessage
 from chat_stream.engine.transcript import is_open
 from chat_stream.protocol import Json, dumps, is_tool, steps, text_of, tool_name
 
+BEFORE_REASON = " Reason: "
 ENDED_EARLY = "(The answer ended here.)"
 
 
@@ -85,7 +86,7 @@ def _call(part: Json) -> Json:
 def _result(part: Json) -> str:
     if part["state"] == "output-denied":
         reason = part.get("approval", {}).get("reason")
-        return "This call was denied and did not run." + (f" Reason: {reason}" if reason else "")
+        return "This call was denied and did not run." + (BEFORE_REASON + reason if reason else "")
     if part["state"] == "output-error":
         return f"Error: {part['errorText']}"
     output: Any = part.get("private", {}).get("modelOutput", part.get("output"))

@@ -4,11 +4,12 @@ from .chunks import Chunk, ProtocolError, check_chunk, parse_chunk
 from .fold import Fold
 from .jsontext import MAX_DEPTH, Json, clean, clean_text, dumps, loads
 from .messages import UIMessage, is_tool, steps, text_of, tool_name
-from .profiles import Profile
+from .profiles import ATTACHMENT, Profile
 from .sse import DONE, HEADERS, HEARTBEAT, frame
 from .unfold import unfold
 
 __all__ = [
+    "ATTACHMENT",
     "DONE",
     "HEADERS",
     "HEARTBEAT",

@@ -11,7 +11,7 @@ from .messages import is_tool
 
 DENIED = "The tool call was not approved."
 
-_ATTACHMENT = re.compile(r"attachment:([0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12})")
+ATTACHMENT = re.compile(r"attachment:([0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12})")
 
 _Fields = dict[str, frozenset[str]]
 """The keys that may be sent, by chunk type."""
@@ -102,7 +102,7 @@ class Profile:
         return {**pick(message, "id", "role", "metadata"), "parts": parts}
 
     def _with_url(self, item: Json) -> Json:
-        if "url" in item and (stored := _ATTACHMENT.fullmatch(item["url"])):
+        if "url" in item and (stored := ATTACHMENT.fullmatch(item["url"])):
             return {**item, "url": self.file_url(stored[1])}
         return item
 

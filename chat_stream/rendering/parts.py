@@ -12,7 +12,7 @@ from django.utils.dateparse import parse_datetime
 from django.utils.safestring import SafeString, mark_safe
 from django.utils.text import capfirst
 
-from chat_stream.protocol import Json, is_tool, tool_name
+from chat_stream.protocol import ATTACHMENT, Json, is_tool, tool_name
 
 from .markdown import render_markdown
 
@@ -69,13 +69,13 @@ def draw_part(part: Json, key: int, status: str, viewer: Viewer, markdown: str |
 
 def describe_file(part: Json, viewer: Viewer) -> Json:
     url: str = part["url"]
-    stored = url.startswith("attachment:")
+    stored = ATTACHMENT.fullmatch(url)
     return {
-        "url": viewer.file_url(url.removeprefix("attachment:")) if stored else web_url(url),
+        "url": viewer.file_url(stored[1]) if stored else web_url(url),
         "name": part.get("filename", ""),
         "media_type": part["mediaType"],
         # Only our own files load unasked.
-        "is_image": stored and part["mediaType"] in _INLINE_IMAGES,
+        "is_image": bool(stored) and part["mediaType"] in _INLINE_IMAGES,
     }
 
 

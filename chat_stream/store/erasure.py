@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from chat_stream.engine.prompt import BEFORE_REASON
 from chat_stream.models import ApprovalRequest, Attachment, Chat, ChunkBatch, Message, Meter, ModelCall, Run
 from chat_stream.protocol import dumps, loads
 from chat_stream.store import chats, log
@@ -38,7 +39,7 @@ def retract_reason(approval: ApprovalRequest) -> Run | None:
         log.save_message(approval.message_id, message)
         later = Run.objects.filter(chat=chat, live_chat=None, message__gte=approval.message_id)
         for run in later.only("trace"):
-            _retract_from_run(run, approval.reason[:QUOTED_CHARS])
+            _retract_from_run(run, BEFORE_REASON + approval.reason[:QUOTED_CHARS])
         return chats.live_run(chat)
 
 

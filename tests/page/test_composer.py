@@ -143,3 +143,19 @@ def test_typing_during_an_answer_is_left_alone(chat, provider):
     again = Chat(chat.page.context.new_page())
     again.page.goto(chat.page.url)
     expect(again.box).to_have_value("Next question")
+
+
+def test_a_message_that_fails_after_leaving_its_chat_is_kept_with_what_followed(chat, expected_errors):
+    expected_errors.append("ERR_FAILED")
+    chat.ask("Hello")
+    held = []
+    chat.page.route("**/-/html*", lambda route: held.append(route))
+    with chat.page.expect_request("**/-/html*"):
+        chat.send("Keep me")
+    chat.box.fill("And me")
+    chat.button("New chat").click()
+    expect(chat.box).to_have_value("")
+    held[0].abort()
+
+    chat.links.first.click()
+    expect(chat.box).to_have_value("Keep me\nAnd me")

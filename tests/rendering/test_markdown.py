@@ -82,3 +82,13 @@ def test_code_is_highlighted_and_keeps_its_text():
 
 def test_an_unknown_language_is_plain():
     assert "<code>if a</code>" in render_markdown("```nonesuch\nif a\n```")
+
+
+def test_a_wide_table_of_short_rows_is_not_padded_out():
+    source = "|a" * 250 + "|\n" + "|-" * 250 + "|\n" + "x\n" * 250
+
+    assert len(render_markdown(source)) < 10 * len(source)
+
+
+def test_emphasis_nests_only_so_deep():
+    assert len(elements(render_markdown("*" * 1000 + "a" + "*" * 1000 + " x"))) < 30

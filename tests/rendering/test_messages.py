@@ -171,3 +171,9 @@ def test_a_live_answer_keeps_the_language_of_its_request():
     # Django's own catalogue has this word.
     [(_name, html)] = live.feed([{"type": "file", "url": "attachment:1", "mediaType": "text/csv"}])
     assert ">Datei<" in html
+
+
+def test_a_file_url_that_only_looks_stored_is_not_linked():
+    assert "/files/" not in draw(
+        {"type": "file", "url": "attachment:report.pdf", "mediaType": "application/pdf"}
+    )

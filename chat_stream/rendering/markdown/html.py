@@ -20,6 +20,7 @@ from markdown_it.token import Token
 from mdit_py_cjk_friendly import cjk_friendly
 
 from .code import CLASSES, highlight
+from .limits import limits
 from .unfinished import Mended, mend
 
 _BARE_URL = re.compile(r"(https?://[\w-](?:[\w\-.~:/?#@!$&*+,;=%]|\(\w*\))*(?<![.:?!*,;~]))", re.ASCII)
@@ -153,7 +154,7 @@ def _code(renderer: Any, tokens: Sequence[Token], index: int, options: Any, env:
     )
 
 
-_parser = MarkdownIt("js-default", {"breaks": True}).use(cjk_friendly)
+_parser = MarkdownIt("js-default", {"breaks": True}).use(cjk_friendly).use(limits)
 _parser.disable(["reference", "lheading", "linkify", "replacements", "smartquotes"])
 _parser.core.ruler.after("block", "shape_blocks", _shape_blocks)
 _parser.core.ruler.push("shape_links", _shape_links)

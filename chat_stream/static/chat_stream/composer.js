@@ -93,12 +93,15 @@ export class Composer {
     const draft = this.#draft;
     if (!draft || key != this.#key || uploaded.includes(false)) return;
     this.#show();
+    stored("localStorage", key, draft);
+    const before = (next) => (next ? { text: `${draft.text}\n${next.text}`, files: [...draft.files, ...next.files] } : draft);
     const settle = (accepted) => {
-      if (key != this.#key) return accepted && stored("localStorage", key, null);
-      const next = this.#draft;
-      if (!accepted) {
-        this.#show(next ? { text: `${draft.text}\n${next.text}`, files: [...draft.files, ...next.files] } : draft);
+      if (key != this.#key) {
+        const kept = stored("localStorage", key);
+        const next = kept?.text == draft.text ? null : kept;
+        return stored("localStorage", key, accepted ? next : before(next));
       }
+      if (!accepted) this.#show(before(this.#draft));
       this.save();
     };
     return { ...draft, settle };
