@@ -109,7 +109,8 @@ def delete(chats: QuerySet[Chat]) -> int:
         with atomic():
             # With these locked, no new row can appear behind the cascade's back.
             list(locked(Chat.objects.filter(pk__in=group).order_by("pk")).values_list("pk"))
-            list(locked(Run.objects.filter(live_chat__in=group).order_by("pk")).values_list("pk"))
+            live = list(Run.objects.filter(live_chat__in=group).values_list("pk", flat=True))
+            list(locked(Run.objects.filter(pk__in=live).order_by("pk")).values_list("pk"))
             count += Chat.objects.filter(pk__in=group).delete()[1].get(Chat._meta.label, 0)
     return count
 

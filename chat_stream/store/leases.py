@@ -13,13 +13,18 @@ from chat_stream.errors import ChatError
 from chat_stream.models import Chat, Run
 from chat_stream.protocol import loads
 from chat_stream.store import log
-from chat_stream.store.db import atomic, database, locked
+from chat_stream.store.db import atomic, database, locked, retrying
 from chat_stream.store.journal import Journal, Write
 
 
 def live_runs() -> QuerySet[Run]:
     # SQLite uses the index for a range, but not always for "is not null".
     return Run.objects.filter(live_chat__gt=0)
+
+
+def _to_lock(run_ids: Collection[int]) -> QuerySet[Run]:
+    """Live runs by primary key alone. Through another index, MySQL would deadlock with a run's ending."""
+    return Run.objects.filter(pk__in=run_ids, ended_at=None)
 
 
 def interruption() -> ChatError:
@@ -42,15 +47,14 @@ def mark_watched(run_ids: Collection[int]) -> set[int]:
 def _touch(run_ids: Collection[int], column: str, *, wait: bool) -> set[int]:
     with atomic():
         # Locking in the order that the log writer uses rules out a deadlock with it.
-        rows = locked(live_runs().filter(pk__in=run_ids).order_by("pk"), wait=wait)
+        rows = locked(_to_lock(run_ids).order_by("pk"), wait=wait)
         held = set(rows.values_list("pk", flat=True))
         Run.objects.filter(pk__in=held).update(**{column: Now()})
     return held
 
 
 def request_stop(run_id: int, reason: str) -> None:
-    with atomic():
-        live_runs().filter(pk=run_id, stop_reason="").update(stop_reason=reason)
+    retrying(lambda: _to_lock([run_id]).filter(stop_reason="").update(stop_reason=reason))
 
 
 def states(worker: str) -> dict[int, tuple[str, datetime | None]]:
@@ -84,7 +88,7 @@ def expiry(run_ids: Collection[int] | None = None) -> dict[int, bool]:
 def recover(run_id: int) -> Write | None:
     """End a run whose lease has run out, from its log alone. None if it needs no help after all."""
     with atomic():
-        run = locked(live_runs().filter(_expired(), pk=run_id), wait=False).first()
+        run = locked(_to_lock([run_id]).filter(_expired()), wait=False).first()
         if run is None:
             return None
         entries = log.read({run_id: 0})[run_id]

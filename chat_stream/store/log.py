@@ -94,7 +94,7 @@ def _hold(worker: str, run_ids: list[int]) -> set[int]:
     with connection.cursor() as cursor:
         for group in in_groups(sorted(run_ids)):
             cursor.execute(
-                f"SELECT id FROM {Run._meta.db_table} WHERE worker = %s AND live_chat_id IS NOT NULL "
+                f"SELECT id FROM {Run._meta.db_table} WHERE worker = %s AND ended_at IS NULL "
                 f"AND id IN ({', '.join(['%s'] * len(group))}) ORDER BY id {lock}",
                 [worker, *group],
             )

@@ -2,11 +2,12 @@
 
 import threading
 from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, suppress
 from typing import Any, Self
 from unittest.mock import patch
 
 from django.db import connections, transaction
+from django.db.backends.utils import CursorWrapper
 
 from chat_stream.store.db import one_writer as one_writer
 
@@ -31,6 +32,8 @@ class SharedConnections(ExitStack):
             self.enter_context(connection.execute_wrapper(_in_turn))
         if self._shared:
             self._patch_transactions()
+            # MySQL's driver also uses the connection to close a cursor.
+            self.enter_context(patch.multiple(CursorWrapper, create=True, close=_close, __exit__=_close))
         return self
 
     def borrow(self) -> None:
@@ -76,6 +79,11 @@ def _is_private(connection: Any) -> bool:
     return bool(
         connection.in_atomic_block or (connection.vendor == "sqlite" and connection.is_in_memory_db())
     )
+
+
+def _close(wrapper: CursorWrapper, *error: Any) -> None:
+    with one_writer, suppress(wrapper.db.Database.Error):
+        wrapper.cursor.close()
 
 
 def _in_turn(execute: Callable[..., Any], *args: Any) -> Any:
