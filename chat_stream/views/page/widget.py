@@ -40,7 +40,8 @@ def widget_context(
         "chat": "",
         "about": "" if about is None else bodies.sign_about(about, assistant.name, owner),
         # Names this visitor's drafts in the browser's storage, without saying who they are.
-        "scope": "chat-stream:" + salted_hmac("chat_stream.scope", scope).hexdigest()[:16],
+        "scope": "chat-stream:"
+        + salted_hmac("chat_stream.scope", scope, algorithm="sha256").hexdigest()[:16],
         "csrf": {
             "header": HttpHeaders.parse_header_name(settings.CSRF_HEADER_NAME),
             "cookie": "" if settings.CSRF_USE_SESSIONS else settings.CSRF_COOKIE_NAME,
