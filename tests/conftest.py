@@ -1,4 +1,5 @@
 import pytest
+from django.utils import translation
 
 from chat_stream.runtime import lifecycle
 from tests.site.assistants import Lab
@@ -48,3 +49,10 @@ def lab(monkeypatch):
             monkeypatch.setattr(Lab, name, value)
 
     return change
+
+
+@pytest.fixture(autouse=True)
+def _default_language():
+    """A request through the test client leaves its language active in this thread."""
+    yield
+    translation.deactivate()
