@@ -23,6 +23,8 @@ from pydantic import (
 from chat_stream.engine.tools import describe_problems
 
 MEGABYTE = 1024 * 1024
+IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+"""Images that cannot hold a script, and so may be shown in a page."""
 
 
 class Quota(BaseModel):
@@ -44,14 +46,7 @@ class Quota(BaseModel):
 class Attachments:
     """What visitors may attach to a message."""
 
-    types: tuple[str, ...] | list[str] = (
-        "image/png",
-        "image/jpeg",
-        "image/gif",
-        "image/webp",
-        "application/pdf",
-        "text/*",
-    )
+    types: tuple[str, ...] | list[str] = (*IMAGE_TYPES, "application/pdf", "text/*")
     max_mb: float = 10
     max_count: int = 5
 

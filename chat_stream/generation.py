@@ -132,9 +132,7 @@ class Answer:
         return Stream(Reader(self._reader.feed), view)
 
     def _outcome(self) -> Result:
-        transcript = Transcript(
-            lambda chunk, data: None, (loads(data) for _seq, data in self._reader.feed.entries)
-        )
+        transcript = Transcript.of(loads(data) for _seq, data in self._reader.feed.entries)
         metadata = transcript.fold.message["metadata"]
         if "error" in metadata:
             raise ChatError(metadata["errorCode"], metadata["error"], status=502)

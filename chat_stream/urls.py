@@ -9,15 +9,15 @@ from chat_stream.runtime.frames import namespace
 from chat_stream.store.turns import KEY
 from chat_stream.views import api, files, probe
 from chat_stream.views.access import AssistantView
+from chat_stream.views.bodies import FILE_ID
 from chat_stream.views.page import ChatList, HtmlStream, Page, Thread
 
 CHAT = f"(?P<key>{KEY})"
-UUID = "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
 ROUTES: list[tuple[str, str, type[AssistantView]]] = [
     ("api", "", api.Chats),
     ("upload", "-/files", files.Upload),
-    ("file", f"-/files/(?P<file_id>{UUID})", files.Download),
+    ("file", f"-/files/(?P<file_id>{FILE_ID})", files.Download),
     ("probe", "-/probe", probe.Probe),
     ("html-chats", "-/chats", ChatList),
     ("html-thread", "-/thread", Thread),

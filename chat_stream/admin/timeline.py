@@ -69,7 +69,7 @@ def of(run: Run) -> Timeline:
 def _so_far(run: Run) -> tuple[list[Json], list[Json]]:
     """A trace is stored when its run ends. Until then the log has it, with the call under way."""
     chunks = [loads(data) for _seq, data in log.read({run.pk: 0})[run.pk]]
-    transcript = Transcript(lambda chunk, data: None, chunks)
+    transcript = Transcript.of(chunks)
     marks = [chunk for chunk in chunks if chunk["type"].startswith("model-call-")]
     if marks and (call := marks[-1])["type"] == "model-call-start":
         elapsed = round((time.time() - call["private"]["startedAt"]) * 1000)

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from django.utils.translation import gettext as _
 from pydantic import BaseModel
@@ -75,6 +75,11 @@ class Transcript:
         self._output_bytes = 0
         for chunk in earlier:
             self.absorb(chunk)
+
+    @classmethod
+    def of(cls, chunks: Iterable[Json]) -> Self:
+        """A transcript of these chunks that writes to no log."""
+        return cls(lambda chunk, data: None, chunks)
 
     @property
     def parts(self) -> list[Json]:

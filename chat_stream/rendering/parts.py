@@ -12,6 +12,7 @@ from django.utils.dateparse import parse_datetime
 from django.utils.safestring import SafeString, mark_safe
 from django.utils.text import capfirst
 
+from chat_stream.conf import IMAGE_TYPES
 from chat_stream.protocol import ATTACHMENT, Json, is_tool, tool_name
 
 from .markdown import render_markdown
@@ -21,7 +22,6 @@ TEXT_TYPES = ("text", "reasoning")
 
 _TEMPLATE_NAME = re.compile(r"[\w-]{1,64}", re.ASCII)
 _WEB_URL = re.compile(r"https?://(?:[^/?#\\]*@)?(?:www\.)?([^/?#\\]+)|/(?![/\\\s])", re.IGNORECASE)
-_INLINE_IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +75,7 @@ def describe_file(part: Json, viewer: Viewer) -> Json:
         "name": part.get("filename", ""),
         "media_type": part["mediaType"],
         # Only our own files load unasked.
-        "is_image": bool(stored) and part["mediaType"] in _INLINE_IMAGES,
+        "is_image": bool(stored) and part["mediaType"] in IMAGE_TYPES,
     }
 
 

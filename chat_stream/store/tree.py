@@ -101,7 +101,7 @@ def _activate(chat: Chat, message: Message, *, to_leaf: bool) -> None:
 
 def reopen(message: Message) -> Transcript:
     """A transcript for changing a message that has no live run."""
-    return Transcript(lambda chunk, data: None, unfold(message.ui_message))
+    return Transcript.of(unfold(message.ui_message))
 
 
 def move_on_from(leaf: Message | None) -> None:

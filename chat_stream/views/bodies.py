@@ -46,7 +46,8 @@ MAX_PARTS = 5_000
 MAX_METADATA_BYTES = 16 * 1024
 MAX_REASON_CHARS = 2_000
 ABOUT_SALT = "chat_stream.about"
-OUR_FILE = re.compile(r"/-/files/([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})/?\Z")
+FILE_ID = "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+OUR_FILE = re.compile(rf"/-/files/({FILE_ID})/?\Z")
 
 
 class Shape(BaseModel):

@@ -6,13 +6,12 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.http import content_disposition_header
 from django.utils.translation import gettext as _
 
+from chat_stream.conf import IMAGE_TYPES
 from chat_stream.models import Attachment
 from chat_stream.runtime import attachments
 from chat_stream.store import chats, files, intake
 from chat_stream.views import bodies
 from chat_stream.views.api import ApiView, json_response
-
-SHOWN_INLINE = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
 def file_response(attachment: Attachment) -> HttpResponse:
@@ -23,12 +22,10 @@ def file_response(attachment: Attachment) -> HttpResponse:
     media_type = attachment.media_type
     if media_type.startswith("text/"):
         media_type = "text/plain; charset=utf-8"
-    elif media_type not in (*SHOWN_INLINE, "application/pdf"):
+    elif media_type not in (*IMAGE_TYPES, "application/pdf"):
         media_type = intake.BINARY
     headers = {
-        "Content-Disposition": content_disposition_header(
-            media_type not in SHOWN_INLINE, attachment.filename
-        ),
+        "Content-Disposition": content_disposition_header(media_type not in IMAGE_TYPES, attachment.filename),
         "Content-Security-Policy": "default-src 'none'; sandbox",
         "X-Content-Type-Options": "nosniff",
     }
