@@ -15,10 +15,10 @@ from django.utils.module_loading import import_string
 
 from chat_stream.assistants import Assistant, registry
 from chat_stream.conf import Quota, conf
+from chat_stream.db import database
 from chat_stream.engine.agent import overrides
 from chat_stream.engine.loop import declared_tools
 from chat_stream.runtime.frames import namespace
-from chat_stream.store.db import database
 
 TAG = "chat_stream"
 Findings = Iterator[CheckMessage]

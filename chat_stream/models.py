@@ -3,6 +3,8 @@
 JSON is kept as text: a JSON column would reorder keys, which changes a prompt's bytes.
 """
 
+from collections import Counter
+from collections.abc import Iterable
 from typing import Any, TypeVar
 from uuid import uuid4
 
@@ -14,6 +16,7 @@ from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
 from chat_stream.conf import conf
+from chat_stream.db import atomic, hold, in_groups
 from chat_stream.protocol import Json, loads
 
 KEY_LENGTH = 128
@@ -55,6 +58,32 @@ class Trigger(models.TextChoices):
     CONTINUE = "continue", _("continue")
 
 
+class ChatQuerySet(models.QuerySet["Chat"]):
+    def delete(self) -> tuple[int, dict[str, int]]:
+        counts: Counter[str] = Counter()
+        with atomic():
+            for group in in_groups(_keep_writers_out(self.values_list("pk", flat=True))):
+                counts.update(models.QuerySet.delete(self.filter(pk__in=group))[1])
+        self._result_cache = None
+        return counts.total(), dict(counts)
+
+
+class ChatManager(PrimaryManager["Chat"]):
+    _queryset_class = ChatQuerySet
+
+
+def _keep_writers_out(chat_ids: Iterable[int]) -> list[int]:
+    """Lock chats and then their runs. Whoever adds a row holds one of them, so a cascade misses none."""
+    held: list[int] = []
+    run_ids: list[int] = []
+    for group in in_groups(sorted(set(chat_ids))):
+        held += hold(Chat.objects.filter(pk__in=group))
+        run_ids += Run.objects.filter(chat__in=group).values_list("pk", flat=True)
+    for group in in_groups(sorted(run_ids)):
+        hold(Run.objects.filter(pk__in=group))
+    return held
+
+
 class Chat(models.Model):
     assistant = models.CharField(_("assistant"), max_length=100)
     owner = KeyField(_("owner"), max_length=200)
@@ -67,7 +96,7 @@ class Chat(models.Model):
     created_at = models.DateTimeField(_("created"), default=timezone.now)
     updated_at = models.DateTimeField(_("updated"), default=timezone.now, db_index=True)
 
-    objects = PrimaryManager["Chat"]()
+    objects = ChatManager()
 
     class Meta:
         verbose_name = _("chat")
@@ -77,6 +106,11 @@ class Chat(models.Model):
 
     def __str__(self) -> str:
         return self.title or self.key
+
+    def delete(self, using: Any = None, keep_parents: bool = False) -> tuple[int, dict[str, int]]:
+        with atomic():
+            _keep_writers_out([self.pk])
+            return super().delete(using, keep_parents)
 
 
 class Message(models.Model):

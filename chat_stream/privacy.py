@@ -9,10 +9,10 @@ from django.db import transaction
 from django.utils import timezone
 
 from chat_stream.conf import conf
+from chat_stream.db import begin_writing, database
 from chat_stream.models import ApprovalRequest, Chat, Run
 from chat_stream.runtime import turns
 from chat_stream.store import archive, erasure, files, log, quotas
-from chat_stream.store.db import database
 
 __all__ = ["apply_retention", "erase_user", "export_user"]
 
@@ -48,6 +48,10 @@ def apply_retention(older_than: timedelta | None = None) -> int:
 
 def erase_deleted_user(instance: Any, **kwargs: Any) -> None:
     """Receives `pre_delete`, so that a user's data goes however their account does."""
+    begin_writing()
+    # Most chats go before the lock: a turn that waits for it may hold a quota that their runs need.
+    turns.delete_chats(Chat.objects.filter(user=instance.pk))
+    erasure.bar_new_data(instance)
     erase_user(instance)
 
 
@@ -68,6 +72,4 @@ def _delete_idle_chats(age: timedelta) -> int:
     if age <= timedelta():
         raise ValueError(f"The retention period must be positive, not {age}.")
     idle = Chat.objects.filter(updated_at__lt=timezone.now() - age, live_run=None)
-    # Each group is tested again, so that a chat which is taken up meanwhile stays.
-    groups = log.in_groups(idle.values_list("pk", flat=True))
-    return sum(turns.delete_chats(idle.filter(pk__in=group)) for group in groups)
+    return turns.delete_chats(idle)

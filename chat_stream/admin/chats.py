@@ -1,5 +1,6 @@
 """Chats: the list, the transcript with its files and live answer, and deletion."""
 
+from contextlib import nullcontext
 from typing import Any
 from uuid import UUID
 
@@ -29,6 +30,7 @@ from django.utils.translation import gettext_lazy as _
 from chat_stream.admin import filters, formats, transcript
 from chat_stream.admin.base import ReadOnlyAdmin
 from chat_stream.admin.runs import may_stop
+from chat_stream.db import atomic
 from chat_stream.errors import ChatError
 from chat_stream.models import ApprovalRequest, Attachment, Chat, Message, ModelCall, Run, Status
 from chat_stream.protocol import loads
@@ -202,6 +204,11 @@ class ChatAdmin(ReadOnlyAdmin):
     def log_deletions(self, request: HttpRequest, queryset: Any) -> Any:
         """A title is its owner's words, which must not outlast the chat in the admin's log."""
         return super().log_deletions(request, [Chat(pk=chat.pk, key=f"#{chat.pk}") for chat in queryset])  # type: ignore[arg-type]
+
+    def delete_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> HttpResponse:
+        # Django's own transaction reads first, so SQLite would fail it while any answer is being written.
+        with atomic() if request.method == "POST" else nullcontext():
+            return super().delete_view(request, object_id, extra_context)
 
     def delete_model(self, request: HttpRequest, obj: Chat) -> None:
         turns.delete_chats(Chat.objects.filter(pk=obj.pk))

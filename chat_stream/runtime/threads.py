@@ -11,7 +11,7 @@ from asgiref.sync import ThreadSensitiveContext, iscoroutinefunction, sync_to_as
 from django.db import Error, InterfaceError, OperationalError
 
 from chat_stream.conf import conf
-from chat_stream.store.db import leave_pool, release_connections
+from chat_stream.db import leave_pool, release_connections
 
 T = TypeVar("T")
 

@@ -7,6 +7,7 @@ from django.db.transaction import TransactionManagementError
 from django.utils.translation import gettext as _
 
 from chat_stream.conf import conf
+from chat_stream.db import database, release_connections
 from chat_stream.errors import ChatError
 from chat_stream.models import Chat, Run
 from chat_stream.protocol import Json, dumps, loads
@@ -16,7 +17,6 @@ from chat_stream.runtime.lifecycle import get_runtime
 from chat_stream.runtime.run import LOST, LiveRun
 from chat_stream.runtime.titles import name_chat
 from chat_stream.store import admission, chats, leases
-from chat_stream.store.db import database, release_connections
 from chat_stream.store.turns import Announce, Continue, Question, Regenerate, Turn
 
 STOP_WAIT = 3.0

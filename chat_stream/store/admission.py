@@ -7,12 +7,12 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from chat_stream.conf import conf
+from chat_stream.db import retrying
 from chat_stream.engine.transcript import Transcript
 from chat_stream.errors import ChatError
 from chat_stream.models import Attachment, Chat, Message, Run, Status, Trigger
 from chat_stream.protocol import Json, dumps, loads, unfold
 from chat_stream.store import approvals, chats, files, leases, log, quotas, rows, tree
-from chat_stream.store.db import retrying
 from chat_stream.store.journal import Entry, Journal
 from chat_stream.store.owners import Owner
 from chat_stream.store.turns import Announce, Continue, Question, Regenerate, Turn
@@ -141,7 +141,7 @@ class _Admission:
         return None
 
     def _attach(self, file: Attachment) -> Attachment:
-        if file.chat_id != self._chat.pk and not files.unsent().filter(pk=file.pk).update(chat=self._chat):
+        if file.chat_id != self._chat.pk and not files.attach(file, self._chat):
             raise ChatError("invalid_attachment", _("That file belongs to another chat. Attach it again."))
         return file
 

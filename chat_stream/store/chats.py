@@ -9,11 +9,11 @@ from django.utils import timezone
 from django.utils.text import Truncator
 from django.utils.translation import gettext as _
 
+from chat_stream.db import atomic, hold, in_groups
 from chat_stream.errors import ChatError
 from chat_stream.models import KEY_LENGTH, TITLE_LENGTH, Attachment, Chat, Message, Run
 from chat_stream.protocol import Json, clean_text, dumps, loads
 from chat_stream.store import log, rows, tree
-from chat_stream.store.db import atomic, locked
 from chat_stream.store.owners import Owner
 from chat_stream.store.search import mentions
 
@@ -104,15 +104,9 @@ def rename(chat: Chat, title: str, *, only_from: str | None = None) -> None:
 
 def delete(chats: QuerySet[Chat]) -> int:
     """Delete chats with all that they hold. A live run finds its row gone, and stops."""
-    count = 0
-    for group in log.in_groups(list(chats.values_list("pk", flat=True))):
-        with atomic():
-            # With these locked, no new row can appear behind the cascade's back.
-            list(locked(Chat.objects.filter(pk__in=group).order_by("pk")).values_list("pk"))
-            live = list(Run.objects.filter(live_chat__in=group).values_list("pk", flat=True))
-            list(locked(Run.objects.filter(pk__in=live).order_by("pk")).values_list("pk"))
-            count += Chat.objects.filter(pk__in=group).delete()[1].get(Chat._meta.label, 0)
-    return count
+    groups = in_groups(list(chats.values_list("pk", flat=True)))
+    # A transaction for each group, so that a large job does not keep answers waiting.
+    return sum(chats.filter(pk__in=group).delete()[1].get(Chat._meta.label, 0) for group in groups)
 
 
 def get_message(chat: Chat, key: str) -> Message:
@@ -124,7 +118,7 @@ def get_message(chat: Chat, key: str) -> Message:
 def switch_version(chat: Chat, key: str, version: int) -> None:
     """Show another version of a message, counting from 1."""
     with atomic():
-        list(locked(Chat.objects.filter(pk=chat.pk)))
+        hold(Chat.objects.filter(pk=chat.pk))
         if live_run(chat):
             raise busy()
         versions = list(tree.siblings(get_message(chat, key)))
@@ -137,6 +131,7 @@ def switch_version(chat: Chat, key: str, version: int) -> None:
 
 def set_feedback(chat: Chat, key: str, value: int | None) -> None:
     with atomic():
+        hold(Chat.objects.filter(pk=chat.pk))
         if not Message.objects.filter(chat=chat, key=key, role="assistant").update(feedback=value):
             raise not_found()
 
@@ -144,7 +139,7 @@ def set_feedback(chat: Chat, key: str, value: int | None) -> None:
 def record_late_result(run: Run, chunk: Json) -> bool:
     """Put a tool's result into a message whose run ended without it. False while the run is still ending."""
     with atomic():
-        list(locked(Chat.objects.filter(pk=run.chat_id)))
+        hold(Chat.objects.filter(pk=run.chat_id))
         if Run.objects.filter(live_chat=run.chat_id, message=run.message_id).exists():
             return False
         for saved in Run.objects.filter(pk=run.pk, worker=run.worker).select_related("message"):

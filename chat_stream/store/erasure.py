@@ -2,21 +2,32 @@
 
 from typing import Any
 
+from django.db import transaction
+
+from chat_stream.db import atomic, database, hold, locked
 from chat_stream.engine.prompt import BEFORE_REASON
 from chat_stream.models import ApprovalRequest, Attachment, Chat, ChunkBatch, Message, Meter, ModelCall, Run
 from chat_stream.protocol import dumps, loads
 from chat_stream.store import chats, log
-from chat_stream.store.db import atomic, locked
 
 QUOTED_CHARS = 200
 """A recorded prompt may be cut short, so a reason is recognised by its beginning."""
 
 
+def bar_new_data(user: Any) -> None:
+    """Until this transaction ends, no new row can refer to the user."""
+    account = type(user)._base_manager.using(database().alias).filter(pk=user.pk)
+    list(account.select_for_update().values_list("pk"))
+
+
 def forget(user: Any) -> None:
     """Delete their uploads and meters, and take their name off usage records and decisions."""
+    meters = Meter.objects.filter(user=user.pk)
     with atomic():
         Attachment.objects.filter(user=user.pk).delete()
-        Meter.objects.filter(user=user.pk).delete()
+        # A turn may hold a meter while it waits for a chat that is being erased. That one goes afterwards.
+        Meter.objects.filter(pk__in=hold(meters, wait=False)).delete()
+        transaction.on_commit(meters.delete, database().alias)
         ModelCall.objects.filter(user=user.pk).update(user=None)
         ApprovalRequest.objects.filter(decided_by=user.pk).update(decided_by=None, reason="")
 

@@ -16,10 +16,10 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from chat_stream.conf import conf
+from chat_stream.db import atomic, hold, in_groups, locked
 from chat_stream.errors import ChatError
 from chat_stream.models import Attachment, Chat
 from chat_stream.protocol import Json, clean_text
-from chat_stream.store.db import atomic
 from chat_stream.store.owners import Owner
 
 SCHEME = "attachment:"
@@ -61,8 +61,8 @@ def save(file: NewFile, owner: Owner, chat: Chat | None = None) -> Attachment:
     try:
         with atomic():
             if chat:
-                # A guest may have logged in since the run began.
-                now = Chat.objects.values_list("owner", "user").get(pk=chat.pk)
+                # Since the run began, a guest may have logged in, or the chat's deletion may have started.
+                now = locked(Chat.objects.all()).values_list("owner", "user").get(pk=chat.pk)
                 attachment.owner, attachment.user_id = now
             attachment.save(force_insert=True)
     except BaseException:
@@ -79,6 +79,13 @@ def upload(file: NewFile, owner: Owner) -> Attachment:
 
 def unsent() -> QuerySet[Attachment]:
     return Attachment.objects.filter(chat=None)
+
+
+def attach(upload: Attachment, chat: Chat) -> bool:
+    """Give an unsent upload to a chat, in a transaction. False if it has gone, or been sent elsewhere."""
+    # By its key first. Through the index of chats, MySQL would deadlock with `discard`.
+    held = hold(Attachment.objects.filter(pk=upload.pk))
+    return bool(unsent().filter(pk__in=held).update(chat=chat))
 
 
 def find(owner: Owner, attachment_id: UUID) -> Attachment | None:
@@ -111,15 +118,16 @@ def content_of(attachment: Attachment) -> bytes | None:
     return content
 
 
-def discard(attachments: QuerySet[Attachment]) -> None:
-    with atomic():
-        attachments.delete()
+def discard(uploads: QuerySet[Attachment]) -> None:
+    """Delete unsent uploads, but not one that a turn is taking at this moment."""
+    for group in in_groups(list(uploads.values_list("pk", flat=True))):
+        with atomic():
+            held = hold(Attachment.objects.filter(pk__in=group), wait=False)
+            uploads.filter(pk__in=held).delete()
 
 
 def prune_unsent() -> None:
-    stale = unsent().filter(created_at__lt=timezone.now() - UNSENT_LIFETIME)
-    if stale.exists():
-        discard(stale)
+    discard(unsent().filter(created_at__lt=timezone.now() - UNSENT_LIFETIME))
 
 
 def delete_content(instance: Attachment, using: str, **kwargs: Any) -> None:

@@ -9,11 +9,11 @@ from django.utils import translation
 from django.utils.translation import gettext as _
 
 from chat_stream.conf import conf
+from chat_stream.db import atomic, database, hold, locked, retrying
 from chat_stream.errors import ChatError
 from chat_stream.models import Chat, Run
 from chat_stream.protocol import loads
 from chat_stream.store import log
-from chat_stream.store.db import atomic, database, locked, retrying
 from chat_stream.store.journal import Journal, Write
 
 
@@ -46,9 +46,7 @@ def mark_watched(run_ids: Collection[int]) -> set[int]:
 
 def _touch(run_ids: Collection[int], column: str, *, wait: bool) -> set[int]:
     with atomic():
-        # Locking in the order that the log writer uses rules out a deadlock with it.
-        rows = locked(_to_lock(run_ids).order_by("pk"), wait=wait)
-        held = set(rows.values_list("pk", flat=True))
+        held = set(hold(_to_lock(run_ids), wait=wait))
         Run.objects.filter(pk__in=held).update(**{column: Now()})
     return held
 

@@ -1,23 +1,19 @@
 """Writing and reading the chunk log."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from datetime import datetime
 from functools import reduce
-from itertools import islice
 from operator import or_
-from typing import Any
 
 from django.db.models import Q
 from django.utils import timezone
 
 from chat_stream.conf import conf
+from chat_stream.db import ROWS_PER_STATEMENT, atomic, database, hold, in_groups
 from chat_stream.models import ApprovalRequest, ChunkBatch, Message, Run, Status, Trigger
 from chat_stream.protocol import Json, clean_text, dumps, loads, text_of, tool_name
 from chat_stream.store import ledger, rows
-from chat_stream.store.db import atomic, database
 from chat_stream.store.journal import Entry, Write
-
-ROWS_PER_STATEMENT = 250
 
 
 def save(worker: str, writes: list[Write], *, given_up: set[int], again: bool) -> set[int]:
@@ -73,14 +69,10 @@ def prune(limit: int = ROWS_PER_STATEMENT) -> int:
     due = list(Run.objects.filter(prune_at__lt=timezone.now()).values_list("pk", flat=True)[:limit])
     if due:
         with atomic():
+            due = hold(Run.objects.filter(pk__in=due), wait=False)
             Run.objects.filter(pk__in=due).update(prune_at=None)
             ChunkBatch.objects.filter(run_id__in=due).delete()
     return len(due)
-
-
-def in_groups(items: Iterable[Any]) -> Iterable[list[Any]]:
-    rest = iter(items)
-    return iter(lambda: list(islice(rest, ROWS_PER_STATEMENT)), [])
 
 
 # The next two run for every token on an idle server, where the ORM would cost more than all the rest.

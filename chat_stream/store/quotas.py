@@ -13,11 +13,11 @@ from django.utils.translation import gettext as _
 
 from chat_stream.assistants import Assistant
 from chat_stream.conf import Quota, conf
+from chat_stream.db import atomic, retrying
 from chat_stream.engine.model import Usage
 from chat_stream.errors import ChatError
 from chat_stream.models import Meter
 from chat_stream.store import rows
-from chat_stream.store.db import atomic, retrying
 from chat_stream.store.owners import Owner
 
 SITE = "site"

@@ -12,7 +12,7 @@ from django.db.models import Field, Model
 from django.db.models.functions import Now
 from django.db.models.sql import Query
 
-from chat_stream.store.db import database
+from chat_stream.db import database
 
 M = TypeVar("M", bound=Model)
 

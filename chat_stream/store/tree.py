@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from django.db.models import QuerySet
 
+from chat_stream.db import in_groups
 from chat_stream.engine.transcript import Transcript
 from chat_stream.models import Chat, Message, Status
 from chat_stream.protocol import Json, loads, unfold
@@ -95,7 +96,7 @@ def _activate(chat: Chat, message: Message, *, to_leaf: bool) -> None:
         if active != (pk in path):
             changes[not active].append(pk)
     for active, pks in changes.items():
-        for group in log.in_groups(pks):
+        for group in in_groups(pks):
             Message.objects.filter(pk__in=group).update(active=active)
 
 

@@ -9,7 +9,7 @@ from unittest.mock import patch
 from django.db import connections, transaction
 from django.db.backends.utils import CursorWrapper
 
-from chat_stream.store.db import one_writer as one_writer
+from chat_stream.db import one_writer as one_writer
 
 
 class SharedConnections(ExitStack):

@@ -13,10 +13,10 @@ from django.http import HttpRequest, StreamingHttpResponse
 from django.utils.translation import gettext as _
 
 from chat_stream.conf import conf
+from chat_stream.db import release_connections
 from chat_stream.errors import ChatError
 from chat_stream.protocol import DONE, HEADERS, HEARTBEAT, dumps, frame
 from chat_stream.runtime.feed import Reader
-from chat_stream.store.db import release_connections
 from chat_stream.store.journal import Entry
 
 logger = logging.getLogger("chat_stream")

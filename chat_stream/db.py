@@ -1,27 +1,29 @@
 """Transactions that behave alike on every backend."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from typing import Any, TypeVar
 
+from django.apps import apps
 from django.db import IntegrityError, OperationalError, connections, router, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.models import Model, QuerySet
 
 from chat_stream.conf import conf
-from chat_stream.models import Run
 
 M = TypeVar("M", bound=Model)
 T = TypeVar("T")
 
 RETRIES = 3
+ROWS_PER_STATEMENT = 250
 
 one_writer = threading.RLock()
 
 
 def database() -> BaseDatabaseWrapper:
-    return connections[router.db_for_write(Run)]
+    return connections[router.db_for_write(apps.get_model("chat_stream", "Run"))]
 
 
 @contextmanager
@@ -47,6 +49,13 @@ def atomic() -> Iterator[None]:
                 yield
         finally:
             connection.transaction_mode = mode
+
+
+def begin_writing() -> None:
+    """Call first in the site's transaction. SQLite waits for its turn only if nothing was read yet."""
+    if (connection := database()).vendor == "sqlite":
+        with connection.cursor() as cursor:
+            cursor.execute("DELETE FROM chat_stream_run WHERE 0")
 
 
 def retrying(work: Callable[[], T]) -> T:
@@ -76,6 +85,16 @@ def locked(rows: QuerySet[M], *, wait: bool = True) -> QuerySet[M]:
         no_key=features.has_select_for_no_key_update,
         skip_locked=not wait and features.has_select_for_update_skip_locked,
     )
+
+
+def hold(rows: QuerySet[M], *, wait: bool = True) -> list[Any]:
+    """Lock rows and return their keys. Always going by key rules out a deadlock within one table."""
+    return list(locked(rows.order_by("pk"), wait=wait).values_list("pk", flat=True))
+
+
+def in_groups(items: Iterable[T]) -> Iterator[list[T]]:
+    rest = iter(items)
+    return iter(lambda: list(islice(rest, ROWS_PER_STATEMENT)), [])
 
 
 def leave_pool() -> None:
