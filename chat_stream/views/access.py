@@ -28,6 +28,7 @@ from chat_stream.store.owners import Owner
 logger = logging.getLogger("chat_stream")
 
 GUEST_KEY = "chat_stream_guest"
+FORMER_GUEST_KEY = "chat_stream_former_guest"
 
 _csrf = CsrfViewMiddleware(lambda request: HttpResponse())
 
@@ -55,6 +56,8 @@ def adopt_guest_chats(request: HttpRequest | None, user: Any, **kwargs: Any) -> 
     if request and hasattr(request, "session") and (token := request.session.pop(GUEST_KEY, None)):
         guest = Owner.for_guest(token)
         chats.adopt(guest, Owner.for_user(user))
+        # Their drafts are in the browser, where only the page can take them over.
+        request.session[FORMER_GUEST_KEY] = guest.key
         signals.guest_logged_in.send(Chat, guest=guest.key, user=user)
 
 

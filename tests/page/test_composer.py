@@ -95,6 +95,27 @@ def test_being_signed_out_offers_to_sign_in_and_keeps_the_draft(visit, expected_
     expect(chat.box).to_have_value("Keep me")
 
 
+def test_a_guests_drafts_follow_them_when_they_sign_in(chat):
+    chat.ask("Hello")
+    chat.box.fill("For the old chat")
+    chat.button("New chat").click()
+    expect(chat.box).to_have_value("")
+    chat.box.fill("For a new chat")
+
+    chat.page.request.get("/sign-in/drafter")
+    chat.page.reload()
+
+    expect(chat.box).to_have_value("For a new chat")
+    chat.box.fill("")
+    chat.page.reload()
+    expect(chat.box).to_have_value("")
+    chat.links.first.click()
+    expect(chat.box).to_have_value("For the old chat")
+    chat.page.request.get("/sign-in/someone-else")
+    chat.page.goto("/lab/")
+    expect(chat.box).to_have_value("")
+
+
 def test_being_over_a_limit_says_when_to_return(visit, expected_errors):
     expected_errors.append("429")
     chat = visit("/rationed/")

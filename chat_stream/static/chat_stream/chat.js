@@ -104,7 +104,7 @@ class ChatStream extends HTMLElement {
     this.#detach();
     this.notify();
     this.#remember();
-    this.composer.open(`${this.dataset.scope}:${this.#chat}`);
+    this.composer.open(`${this.dataset.scope}:${this.#chat}`, `${this.dataset.guestScope}:${this.#chat}`);
     const sameChat = this.#chat && previous?.dataset.chat == this.#chat;
     this.scroller.watch(this.#thread, sameChat);
     if (this.matches("[data-drawer]")) this.#drawer(false);

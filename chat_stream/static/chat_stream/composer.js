@@ -72,11 +72,12 @@ export class Composer {
     this.form.toggleAttribute("data-empty", !this.#draft);
   }
 
-  /** Shows the draft kept under `key`. */
-  open(key) {
+  /** Shows the draft kept under `key`, or takes up the guest's. */
+  open(key, guestKey) {
     const typedEarly = !this.#key && this.#draft;
-    this.#key = key;
-    this.#show(typedEarly || stored("localStorage", key));
+    this.#key = stored("localStorage", key) ? key : guestKey;
+    this.#show(typedEarly || stored("localStorage", this.#key));
+    this.save(key);
   }
 
   /** Keeps the draft, from now on under `key`. */

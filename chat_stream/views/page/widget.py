@@ -19,6 +19,7 @@ from chat_stream.runtime import setting
 from chat_stream.store import chats
 from chat_stream.store.owners import Owner
 from chat_stream.views import bodies
+from chat_stream.views.access import FORMER_GUEST_KEY
 from chat_stream.views.page.base import FragmentView
 from chat_stream.views.page.drawing import api_url
 from chat_stream.views.page.thread import thread_context
@@ -32,16 +33,20 @@ def widget_context(
     request: HttpRequest, assistant: Assistant, owner: Owner, about: Any = None, name: str = ""
 ) -> dict[str, Any]:
     """The context of `chat_stream/chat.html`, showing a new chat. It makes no queries."""
-    scope = repr((assistant.name, owner.key, name, setting.refer_to(about)))
+
+    def scope(owner_key: str) -> str:
+        """Names a visitor's drafts in the browser's storage, without saying who they are."""
+        facts = repr((assistant.name, owner_key, name, setting.refer_to(about)))
+        return "chat-stream:" + salted_hmac("chat_stream.scope", facts, algorithm="sha256").hexdigest()[:16]
+
     rules = assistant.attachments
     return {
         "assistant": assistant,
         "api": api_url(assistant),
         "chat": "",
         "about": "" if about is None else bodies.sign_about(about, assistant.name, owner),
-        # Names this visitor's drafts in the browser's storage, without saying who they are.
-        "scope": "chat-stream:"
-        + salted_hmac("chat_stream.scope", scope, algorithm="sha256").hexdigest()[:16],
+        "scope": scope(owner.key),
+        "guest_scope": scope(getattr(request, "session", {}).get(FORMER_GUEST_KEY, owner.key)),
         "csrf": {
             "header": HttpHeaders.parse_header_name(settings.CSRF_HEADER_NAME),
             "cookie": "" if settings.CSRF_USE_SESSIONS else settings.CSRF_COOKIE_NAME,
