@@ -20,11 +20,10 @@ from pydantic import (
     ValidationError,
 )
 
+from chat_stream.engine.files import MEDIA_TYPES
 from chat_stream.engine.tools import describe_problems
 
 MEGABYTE = 1024 * 1024
-IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
-"""Images that cannot hold a script, and so may be shown in a page."""
 
 
 class Quota(BaseModel):
@@ -46,7 +45,7 @@ class Quota(BaseModel):
 class Attachments:
     """What visitors may attach to a message."""
 
-    types: tuple[str, ...] | list[str] = (*IMAGE_TYPES, "application/pdf", "text/*")
+    types: tuple[str, ...] | list[str] = (*MEDIA_TYPES, "text/*")
     max_mb: float = 10
     max_count: int = 5
 

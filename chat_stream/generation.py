@@ -14,6 +14,7 @@ from pydantic import BaseModel, ValidationError
 
 from chat_stream.assistants import Assistant, get_assistant
 from chat_stream.engine.context import Context
+from chat_stream.engine.prompt import model_files
 from chat_stream.engine.tools import describe_problems
 from chat_stream.engine.transcript import Result, Transcript
 from chat_stream.errors import ChatError
@@ -32,6 +33,7 @@ from chat_stream.runtime import attachments, setting, turns
 from chat_stream.runtime.feed import Reader
 from chat_stream.runtime.frames import TextView, profile_for
 from chat_stream.runtime.lifecycle import get_runtime
+from chat_stream.runtime.partials import PartialView
 from chat_stream.store import leases
 from chat_stream.store.admission import user_message
 from chat_stream.store.files import SCHEME, as_part
@@ -93,13 +95,11 @@ class Answer:
     def text(self) -> Stream[str]:
         """Pieces of text. Raises `ChatError` at the end if the run failed."""
         text = TextView()
+        return self._checked_stream(lambda batch: filter(None, [text(batch)]))
 
-        def view(batch: list[Entry]) -> Iterator[str]:
-            yield from filter(None, [text(batch)])
-            if batch and loads(batch[-1][1])["type"] == "error":
-                self._outcome()
-
-        return self._stream(view)
+    def partials(self) -> Stream[Any]:
+        """Structured output so far, as JSON that is not yet validated. Raises as `text` does."""
+        return self._checked_stream(PartialView())
 
     def events(self) -> Stream[Chunk]:
         """Everything, as pydantic models: the model calls with their usage, and private data too."""
@@ -130,6 +130,14 @@ class Answer:
 
     def _stream(self, view: Callable[[list[Entry]], Iterable[T]]) -> Stream[T]:
         return Stream(Reader(self._reader.feed), view)
+
+    def _checked_stream(self, view: Callable[[list[Entry]], Iterable[T]]) -> Stream[T]:
+        def checked(batch: list[Entry]) -> Iterator[T]:
+            yield from view(batch)
+            if batch and loads(batch[-1][1])["type"] == "error":
+                self._outcome()
+
+        return self._stream(checked)
 
     def _outcome(self) -> Result:
         transcript = Transcript.of(loads(data) for _seq, data in self._reader.feed.entries)
@@ -236,7 +244,8 @@ def _checked(history: Sequence[Json]) -> list[Json]:
     except ValidationError as error:
         raise ValueError(f"`history` holds UI messages. {describe_problems(error)}") from None
     # A part that names a stored file could otherwise read anyone's.
-    if any(part.get("url", "").startswith(SCHEME) for message in messages for part in message["parts"]):
+    parts = [part for message in messages for part in message["parts"]]
+    if any(each.get("url", "").startswith(SCHEME) for part in parts for each in (part, *model_files(part))):
         raise ValueError("`history` cannot refer to stored attachments. Use `chat`, or data URLs.")
     return messages
 

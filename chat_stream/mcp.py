@@ -17,6 +17,7 @@ from mcp import Client, ConnectionClosedError, SessionNotFoundError, StdioServer
 from mcp.client.streamable_http import streamable_http_client
 
 from chat_stream.engine.context import Context
+from chat_stream.engine.files import MEDIA_TYPES
 from chat_stream.engine.tools import Approval, Tool
 from chat_stream.errors import ToolError
 from chat_stream.protocol import Json
@@ -167,5 +168,6 @@ async def _take_in(block: types.ContentBlock, ctx: Context) -> str:
     media_type = item.mime_type or "application/octet-stream"
     content = b64decode(item.blob if isinstance(item, types.BlobResourceContents) else item.data)
     name = f"file{guess_extension(media_type) or ''}"
-    ctx.writer.file(await sync_to_async(ctx.save_file)(content, media_type, name), media_type, name)
+    save = ctx.show_model if media_type in MEDIA_TYPES else ctx.save_file
+    ctx.writer.file(await sync_to_async(save)(content, media_type, name), media_type, name)
     return f"[A file of type {media_type} was shown to the user.]"

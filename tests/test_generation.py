@@ -1,5 +1,7 @@
 import asyncio
+import json
 import logging
+import random
 
 import pytest
 from django.contrib.auth.models import User
@@ -14,6 +16,8 @@ from pydantic import BaseModel
 from chat_stream import ChatError
 from chat_stream.generation import aask, ask, tell
 from chat_stream.models import Chat, ModelCall
+from chat_stream.protocol import dumps
+from chat_stream.runtime.partials import PartialView
 from tests.site.assistants import Lab
 from tests.support.prompts import prompt_of
 from tests.support.provider import Call, Hold, HttpError, Say
@@ -73,10 +77,45 @@ def test_structured_output(provider):
         ask(Lab, script.marker, output=Verdict).result()
 
 
+def test_structured_output_can_be_read_as_it_grows(provider):
+    class Review(BaseModel):
+        summary: str
+        tags: list[str]
+
+    holds = [Hold(), Hold()]
+    pieces = [Say('{"summary": "Very'), holds[0], Say(' good", "ta'), holds[1], Say('gs": ["tea"]}')]
+    answer = ask(Lab, provider.script([Say("Let me add."), ADD], pieces).marker, output=Review)
+    partials = iter(answer.partials())
+
+    assert next(partials) == {"summary": "Very"}
+    holds[0].release()
+    assert next(partials) == {"summary": "Very good"}
+    holds[1].release()
+    assert list(partials) == [answer.result().output.model_dump()]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_partials_end_whole_and_stay_few_however_the_text_is_split(seed):
+    chance = random.Random(seed)
+    words = ["tea", '"', "\\", "\n", "茶", "🍵", -12.5, 10**12, None, True, {}, []]
+    whole = {"rows": [{"cells": chance.choices(words, k=3)} for _ in range(chance.choice([1, 500]))]}
+    text, view, seen = json.dumps(whole, ensure_ascii=chance.random() < 0.5), PartialView(), []
+
+    while text:
+        cut = chance.randint(1, 8)
+        seen += view([(0, dumps({"type": "text-delta", "delta": text[:cut]}))])
+        text = text[cut:]
+    seen += view([(0, dumps({"type": "text-end"}))])
+
+    counts = [len(each.get("rows", ())) for each in seen]
+    assert (seen[-1], counts) == (whole, sorted(counts))
+    assert 1 < len(seen) < 400
+
+
 def test_a_failure_is_raised(provider):
     answer = ask(Lab, provider.script([HttpError(500)]).marker)
 
-    for wait in (answer.result, lambda: list(answer.text())):
+    for wait in (answer.result, lambda: list(answer.text()), lambda: list(answer.partials())):
         with pytest.raises(ChatError) as raised:
             wait()
         assert raised.value.code == "model_failed"

@@ -93,7 +93,9 @@ def test_an_image_becomes_a_file(connect, url):
     with script(Call("draw"), "There.") as model:
         [file] = chat.send("Draw").parts("file")
     assert chat.http.get(file["url"]).content == b"\x89PNG dot"
-    assert model.prompts[1].last == "A dot.\n[A file of type image/png was shown to the user.]"
+    image, text = model.prompts[1].messages[-1]["content"]
+    assert image["image_url"]["url"] == "data:image/png;base64,iVBORyBkb3Q="
+    assert text["text"] == "A dot.\n[A file of type image/png was shown to the user.]"
 
 
 def test_headers_are_sent(connect, url):

@@ -11,6 +11,10 @@ from chat_stream.engine.writer import Writer
 from chat_stream.protocol import Json
 
 
+def _outside_a_tool(content: bytes, media_type: str, filename: str) -> str:
+    raise RuntimeError("Only a running tool can call ctx.show_model().")
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Context:
     user: Any
@@ -24,6 +28,8 @@ class Context:
     writer: Writer
     save_file: Callable[[bytes, str, str], str]
     """Takes content, a media type and a file name, and returns a URL for `writer.file()`. Synchronous."""
+    show_model: Callable[[bytes, str, str], str] = _outside_a_tool
+    """In a tool: as `save_file`, and the model is given the image or PDF with this call's result."""
     messages: list[Json] = field(default_factory=list, repr=False)
     """The UI messages before this answer, the question last."""
     extra: Any = None

@@ -4,9 +4,11 @@ import asyncio
 import inspect
 import time
 from collections.abc import Generator
+from dataclasses import replace
 from typing import Any
 
 from chat_stream.engine.context import ToolCall
+from chat_stream.engine.files import MEDIA_TYPES
 from chat_stream.engine.job import Job, describe
 from chat_stream.engine.serialize import to_json
 from chat_stream.engine.tools import Tool
@@ -28,7 +30,8 @@ class Execution:
         self._job = job
         self._call = call
         self._keys = keys
-        self._context = job.context_for(call)
+        self._context = replace(job.context_for(call), show_model=self._show_model)
+        self._model_files: list[Json] = []
         self._started_at = time.time()
         self._reported = False
 
@@ -104,6 +107,14 @@ class Execution:
         chunk = {"type": "tool-output-available", **self._keys, "output": output, "preliminary": True}
         self._context.writer.chunk(chunk)
 
+    def _show_model(self, content: bytes, media_type: str, filename: str) -> str:
+        if media_type not in MEDIA_TYPES:
+            raise ValueError(f"A model can be shown {', '.join(MEDIA_TYPES)}, but not {media_type}.")
+        url = self._context.save_file(content, media_type, filename)
+        facts = {"mediaType": media_type, "filename": filename, "private": {"size": len(content)}}
+        self._model_files.append({"url": url, **facts})
+        return url
+
     async def _deliver(self, tool: Tool, value: Any) -> None:
         """The tool has had its effect, so a failure from here on must not read as the tool's own."""
         try:
@@ -118,6 +129,8 @@ class Execution:
         private = self._facts()
         if tool.to_model:
             private["modelOutput"] = to_json(tool.to_model(value))
+        if self._model_files:
+            private["modelFiles"] = self._model_files
         return {
             "type": "tool-output-available",
             **self._keys,

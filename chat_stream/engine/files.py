@@ -6,6 +6,10 @@ from chat_stream.engine.job import Host
 from chat_stream.engine.model import ModelInfo, PromptMessage
 from chat_stream.protocol import Json
 
+IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+"""Images that cannot hold a script, and so may be shown in a page."""
+MEDIA_TYPES = (*IMAGE_TYPES, "application/pdf")
+
 
 def takes(info: ModelInfo, media_type: str) -> bool:
     if media_type.startswith("image/"):
@@ -16,7 +20,7 @@ def takes(info: ModelInfo, media_type: str) -> bool:
 async def with_files(messages: list[PromptMessage], info: ModelInfo, host: Host) -> list[PromptMessage]:
     """Swap `attachment` parts for their content."""
     return [
-        {**message, "content": [await _read(part, info, host) for part in message["content"]]}
+        _with_parts(message, [await _read(part, info, host) for part in message["content"]])
         if isinstance(message.get("content"), list)
         else message
         for message in messages
@@ -24,19 +28,29 @@ async def with_files(messages: list[PromptMessage], info: ModelInfo, host: Host)
 
 
 def without_old_media(messages: list[PromptMessage], keep_bytes: int = 0) -> list[PromptMessage]:
-    """Swap the images and PDFs of earlier turns for a note, once the later ones fill `keep_bytes`."""
-    kept, is_last_turn = [], True
+    """Swap images and PDFs for a note, once later ones fill `keep_bytes`. The last question keeps its own."""
+    kept = []
+    question = next((each for each in reversed(messages) if each["role"] == "user"), None)
     for message in reversed(messages):
         if isinstance(content := message.get("content"), list):
             keep_bytes -= sum(part.get("private", {}).get("size", 1) for part in content if _is_media(part))
-            if keep_bytes < 0 and not is_last_turn:
+            if keep_bytes < 0 and message is not question:
                 message = {
                     **message,
                     "content": [_note(part) if _is_media(part) else part for part in content],
                 }
-        is_last_turn = is_last_turn and message["role"] != "user"
         kept.append(message)
     return kept[::-1]
+
+
+def as_plain_text(parts: list[Json]) -> str:
+    return "\n".join((part if part["type"] == "text" else _note(part))["text"] for part in parts)
+
+
+def _with_parts(message: PromptMessage, parts: list[Json]) -> PromptMessage:
+    # Many providers take a tool's result only as a string.
+    is_plain = message["role"] == "tool" and all(part["type"] == "text" for part in parts)
+    return {**message, "content": as_plain_text(parts) if is_plain else parts}
 
 
 def _is_media(part: Json) -> bool:

@@ -14,7 +14,7 @@ ENDED_EARLY = "(The answer ended here.)"
 def to_prompt(messages: Iterable[Json], max_tool_chars: int) -> list[PromptMessage]:
     """Convert stored messages. The same messages always give the same bytes, so providers' caches hit.
 
-    A user's file becomes an `attachment` part, which is read only if it survives fitting.
+    A user's or a tool's file becomes an `attachment` part, which is read only if it survives fitting.
     """
     prompt: list[PromptMessage] = []
     for message in messages:
@@ -36,12 +36,21 @@ def shorten(text: str, limit: int) -> str:
     return f"{text[: limit - tail]}\n[{len(text) - limit} characters left out]\n{text[len(text) - tail :]}"
 
 
+def model_files(part: Json) -> list[Json]:
+    """What a tool showed the model beside its result."""
+    files: list[Json] = part.get("private", {}).get("modelFiles", [])
+    return files
+
+
 def _user_content(parts: list[Json]) -> str | list[Json]:
-    text = text_of(parts)
-    files = [{**part, "type": "attachment"} for part in parts if part["type"] == "file"]
-    if not files:
+    return _content(text_of(parts), [part for part in parts if part["type"] == "file"])
+
+
+def _content(text: str, files: Iterable[Json]) -> str | list[Json]:
+    attachments = [{**file, "type": "attachment"} for file in files]
+    if not attachments:
         return text
-    return [*files, {"type": "text", "text": text}] if text.strip() else files
+    return [*attachments, {"type": "text", "text": text}] if text.strip() else attachments
 
 
 def _step(parts: list[Json], max_tool_chars: int) -> list[PromptMessage]:
@@ -60,7 +69,7 @@ def _step(parts: list[Json], max_tool_chars: int) -> list[PromptMessage]:
         {
             "role": "tool",
             "tool_call_id": _provider_id(part),
-            "content": shorten(_result(part), max_tool_chars),
+            "content": _content(shorten(_result(part), max_tool_chars), model_files(part)),
         }
         for part in calls
     ]

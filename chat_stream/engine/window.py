@@ -2,6 +2,7 @@
 
 from math import ceil
 
+from chat_stream.engine.files import as_plain_text
 from chat_stream.engine.model import PromptMessage
 from chat_stream.engine.prompt import shorten
 from chat_stream.engine.usage import BYTES_PER_TOKEN
@@ -60,8 +61,13 @@ def _squeeze(messages: list[PromptMessage], size: int, budget: int) -> tuple[lis
     """When one turn is too long by itself, shorten its tool results, oldest first."""
     for index, message in enumerate(messages):
         if size > budget and message["role"] == "tool":
-            content = message["content"]
-            keep = max(int(len(content) * (1 - (size - budget) / _size(message))), SQUEEZED_RESULT_CHARS)
-            messages[index] = {**message, "content": shorten(content, keep)}
+            share = 1 - (size - budget) / _size(message)
+            messages[index] = {**message, "content": _squeezed(message["content"], share)}
             size += _size(messages[index]) - _size(message)
     return messages, size
+
+
+def _squeezed(content: str | list[Json], share: float) -> str:
+    if not isinstance(content, str):
+        content = as_plain_text(content)
+    return shorten(content, max(int(len(content) * share), SQUEEZED_RESULT_CHARS))

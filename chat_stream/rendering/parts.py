@@ -12,7 +12,7 @@ from django.utils.dateparse import parse_datetime
 from django.utils.safestring import SafeString, mark_safe
 from django.utils.text import capfirst
 
-from chat_stream.conf import IMAGE_TYPES
+from chat_stream.engine.files import IMAGE_TYPES
 from chat_stream.protocol import ATTACHMENT, Json, is_tool, tool_name
 
 from .markdown import render_markdown

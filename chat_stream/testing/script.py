@@ -103,4 +103,6 @@ def pieces_of(response: Response) -> Sequence[Piece]:
 
 def _text(message: PromptMessage) -> str:
     content = message.get("content") or ""
-    return content if isinstance(content, str) else "\n".join(part.get("text", "") for part in content)
+    return (
+        content if isinstance(content, str) else "\n".join(part["text"] for part in content if "text" in part)
+    )

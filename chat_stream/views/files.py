@@ -6,7 +6,7 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.http import content_disposition_header
 from django.utils.translation import gettext as _
 
-from chat_stream.conf import IMAGE_TYPES
+from chat_stream.engine.files import IMAGE_TYPES, MEDIA_TYPES
 from chat_stream.models import Attachment
 from chat_stream.runtime import attachments
 from chat_stream.store import chats, files, intake
@@ -22,7 +22,7 @@ def file_response(attachment: Attachment) -> HttpResponse:
     media_type = attachment.media_type
     if media_type.startswith("text/"):
         media_type = "text/plain; charset=utf-8"
-    elif media_type not in (*IMAGE_TYPES, "application/pdf"):
+    elif media_type not in MEDIA_TYPES:
         media_type = intake.BINARY
     headers = {
         "Content-Disposition": content_disposition_header(media_type not in IMAGE_TYPES, attachment.filename),

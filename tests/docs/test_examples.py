@@ -64,6 +64,16 @@ def test_errors(chat_with, admin_user):
     assert [each.model.partition("/")[0] for each in model.prompts] == ["anthropic"] * 2 + ["openai"] * 2
 
 
+@example("tools.md", "Showing the model an image")
+def test_an_image_for_the_model(chat_with, settings, tmp_path):
+    settings.MEDIA_ROOT = tmp_path
+    (tmp_path / "sizes.png").write_bytes(b"\x89PNG")
+    with ScriptedModel(Call("size_chart"), "Medium.") as model:
+        assert chat_with().send("What fits?").parts("file") == []
+    assert model.prompts[1].messages[-1]["content"][0]["type"] == "image_url"
+    assert model.prompts[1].last == "The chart is in centimetres."
+
+
 @example("tools.md", "Defining a tool")
 def test_tools(chat_with):
     with ScriptedModel(
