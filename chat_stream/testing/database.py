@@ -1,8 +1,10 @@
 """Letting a run's threads work inside the test's transaction."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, suppress
+from functools import partial
+from itertools import islice
 from typing import Any, Self
 from unittest.mock import patch
 
@@ -29,7 +31,10 @@ class SharedConnections(ExitStack):
         for connection in self._shared:
             connection.inc_thread_sharing()
             self.callback(connection.dec_thread_sharing)
-            self.enter_context(connection.execute_wrapper(_in_turn))
+            self.enter_context(connection.execute_wrapper(_execute))
+            # To record a query for `assertNumQueries`, SQLite runs another.
+            record = partial(_in_turn, connection.ops.last_executed_query)
+            self.enter_context(patch.object(connection.ops, "last_executed_query", record))
         if self._shared:
             self._patch_transactions()
             # MySQL's driver also uses the connection to close a cursor.
@@ -86,6 +91,40 @@ def _close(wrapper: CursorWrapper, *error: Any) -> None:
         wrapper.cursor.close()
 
 
-def _in_turn(execute: Callable[..., Any], *args: Any) -> Any:
+def _in_turn(function: Callable[..., Any], *args: Any) -> Any:
     with one_writer:
-        return execute(*args)
+        return function(*args)
+
+
+def _execute(execute: Callable[..., Any], sql: str, params: Any, many: bool, context: Any) -> Any:
+    wrapper = context["cursor"]
+    with one_writer:
+        result = execute(sql, params, many, context)
+        if wrapper.db.vendor != "sqlite":
+            return result
+        with wrapper.db.wrap_database_errors:
+            wrapper.cursor = _Fetched(getattr(wrapper.cursor, "source", wrapper.cursor))
+        return wrapper.cursor
+
+
+class _Fetched:
+    """An SQLite cursor, read to its end. Until then its statement is still running, outside anyone's turn."""
+
+    def __init__(self, source: Any) -> None:
+        self.source = source
+        self._rows: Iterator[Any] = iter(source.fetchall())
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.source, name)
+
+    def __iter__(self) -> Iterator[Any]:
+        return self._rows
+
+    def fetchone(self) -> Any:
+        return next(self._rows, None)
+
+    def fetchmany(self, size: int = 1) -> list[Any]:
+        return list(islice(self._rows, size))
+
+    def fetchall(self) -> list[Any]:
+        return list(self._rows)

@@ -22,4 +22,4 @@ def test_they_work_on_sqlite_in_memory_without_litellm_or_a_network():
         [sys.executable, "-c", RUN_TESTS], cwd=ROOT, env=env, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
-    assert "Ran 11 tests" in done.stderr
+    assert "Ran 14 tests" in done.stderr
