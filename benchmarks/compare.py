@@ -88,7 +88,9 @@ def serving(contender: Contender, **extra_env: str) -> Iterator[Process]:
         yield server
 
 
-def load(server: Process, contender: Contender, streams: int, tokens: int = 300, gap: int = 20) -> Any:
+def load(
+    server: Process, contender: Contender, streams: int, tokens: int = 300, gap: int = 20, kind: str = "text"
+) -> Any:
     options = (
         f"--port {server.port} --pid {server.process.pid} --streams {streams} --tokens {tokens} --gap {gap}"
     )
@@ -97,6 +99,7 @@ def load(server: Process, contender: Contender, streams: int, tokens: int = 300,
         "node",
         str(HERE / "load.mjs"),
         *options.split(),
+        f"--kind={kind}",
         *["--guests"] * contender.is_ours,
     ]
     line = subprocess.run(command, capture_output=True, text=True, check=True).stdout
@@ -120,15 +123,20 @@ def capacity(server: Process, contender: Contender, *, rising: bool) -> int:
     return LEVELS[-1] if rising else 0
 
 
+def burst_us(server: Process, contender: Contender, kind: str = "text") -> float:
+    # The first burst warms up compilers and caches.
+    bursts = [load(server, contender, 10, 500, 0, kind) for _ in range(4)][1:]
+    assert not any(burst["broken"] for burst in bursts)
+    return float(median(burst["cpu_us_per_token"] for burst in bursts))
+
+
 def measure(contender: Contender) -> dict[str, float]:
     with serving(contender) as server:
-        # The first burst warms up compilers and caches.
-        bursts = [load(server, contender, 10, 500, 0) for _ in range(4)][1:]
-        assert not any(burst["broken"] for burst in bursts)
+        burst = burst_us(server, contender)
         idle = [load(server, contender, 1, 100) for _ in range(3)]
         loaded = load(server, contender, contender.first_level)
         return {
-            "burst_us": median(burst["cpu_us_per_token"] for burst in bursts),
+            "burst_us": burst,
             "capacity": capacity(server, contender, rising=holds(loaded)),
             "first_token_ms": median(each["first_token_ms_p50"] for each in idle),
             "delay_p99_ms": median(each["delay_ms_p99"] for each in idle),
