@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from math import ceil
 from typing import Any
 
+from django.db import IntegrityError
 from django.db.models import F
 from django.utils import timezone
 from django.utils.timesince import timeuntil
@@ -55,6 +56,10 @@ class Meters:
         self._limits = limits
         by_meter = {limit.meter: limit for limit in limits}
         self._meters = {key: _lock(by_meter[key]) for key in sorted(by_meter, key=_lock_order)}
+        missing = [key for key, meter in self._meters.items() if not meter.pk]
+        # A missing meter could not be locked in its turn. Whoever holds it by now may be waiting for ours.
+        if len(missing) < len(self._meters) and any(rows.find(Meter, key=key) for key in missing):
+            raise IntegrityError("A parallel turn has added a meter.")
 
     def check(self, *, messages: int) -> None:
         """Raise unless there is room for this many more messages, and something left to spend."""

@@ -1,13 +1,15 @@
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from decimal import Decimal
+from threading import Barrier
 
 import pytest
 from django.db import connections
 from django.utils import timezone
 
-from chat_stream import Quota
+from chat_stream import Quota, db
 from chat_stream.models import Chat, Meter, ModelCall
+from chat_stream.store import quotas
 from tests.support.provider import Call, End, Hold, Say
 from tests.support.visitor import Visitor, user_message
 
@@ -48,6 +50,28 @@ def test_fifty_parallel_requests_cannot_overshoot_a_message_quota(runtime, setti
     with ThreadPoolExecutor(50) as pool:
         assert sorted(pool.map(send, range(50))) == [200] * 7 + [429] * 43
     assert Chat.objects.count() == 7
+
+
+def test_parallel_turns_that_find_no_meters_need_only_one_retry(transactional_db, monkeypatch):
+    monkeypatch.setattr(db, "RETRIES", 1)
+    together = Barrier(20)
+
+    def spend_as_new_owners(_):
+        try:
+            for owner in range(10):
+                limits = [quotas.Limit(f"{owner}/{per}", Quota(per=per)) for per in ("day", "month")]
+                connections.close_all()  # A pool has fewer connections than there are threads.
+                together.wait(60)
+                quotas.spend(limits, messages=1)
+        except Exception:
+            together.abort()
+            raise
+        finally:
+            connections.close_all()
+
+    with ThreadPoolExecutor(20) as pool:
+        list(pool.map(spend_as_new_owners, range(20)))
+    assert list(Meter.objects.values_list("messages", flat=True)) == [20] * 20
 
 
 def test_a_refusal_says_when_to_return_and_deleting_chats_does_not_help(visitor, lab, settings, monkeypatch):
