@@ -54,6 +54,9 @@ CONTENDERS = {
     "uvicorn-postgresql": Contender(f"{UVICORN} {DEMO}", 225, postgres=True),
     "uvicorn-anthropic": Contender(f"{UVICORN} {DEMO}", 175, MODELS["anthropic"]),
     "uvicorn-gemini": Contender(f"{UVICORN} {DEMO}", 225, MODELS["gemini"]),
+    "uvicorn-responses": Contender(f"{UVICORN} {DEMO}", 175, MODELS["responses"]),
+    "uvicorn-azure": Contender(f"{UVICORN} {DEMO}", 200, MODELS["azure"]),
+    "uvicorn-bedrock": Contender(f"{UVICORN} {DEMO}", 175, MODELS["bedrock"]),
 }
 
 
@@ -76,8 +79,10 @@ def serving(contender: Contender, **extra_env: str) -> Iterator[Process]:
             "MEDIA_ROOT": str(folder),
         }
         env |= {"LITELLM_OFFLINE_MODE": "true", **extra_env}
-        for name, path in (("OPENAI", "/v1"), ("ANTHROPIC", ""), ("GEMINI", "/v1")):
+        for name, path in (("OPENAI", "/v1"), ("ANTHROPIC", ""), ("GEMINI", "/v1"), ("AZURE", "")):
             env |= {f"{name}_API_BASE": provider.url + path, f"{name}_API_KEY": "none"}
+        env |= {"AWS_BEDROCK_RUNTIME_ENDPOINT": provider.url, "AWS_BEARER_TOKEN_BEDROCK": "none"}
+        env |= {"AWS_REGION": "us-east-1", "AWS_EC2_METADATA_DISABLED": "true"}
         if contender.is_ours:
             subprocess.run([sys.executable, "manage.py", "migrate", "-v0"], env=env, check=True)
         port = free_port()

@@ -5,7 +5,11 @@ import sys
 from benchmarks.compare import CONTENDERS, burst_us, load, serving
 
 KINDS = ("text", "reasoning", "arguments")
-NAMES = ("ai-sdk", "uvicorn", "uvicorn-anthropic", "uvicorn-gemini")
+NAMES = (
+    "ai-sdk",
+    "uvicorn",
+    *(f"uvicorn-{each}" for each in ("anthropic", "gemini", "responses", "bedrock")),
+)
 PACED_STREAMS = 100
 
 

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from django.utils import translation
 
@@ -6,6 +8,9 @@ from tests.site.assistants import Lab
 from tests.support.provider import Provider
 from tests.support.servers import Site
 from tests.support.visitor import Visitor
+
+# Without it, botocore would ask the network for credentials that a test left out.
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 
 @pytest.fixture(scope="session")

@@ -19,6 +19,7 @@ from chat_stream.engine.model import (
     FinishReason,
     Model,
     ModelError,
+    ModelInfo,
     ModelRequest,
     PromptMessage,
     Usage,
@@ -65,17 +66,16 @@ class ModelStep:
         tools = [job.tools[each].definition for each in step.tools]
         system = [{"role": "system", "content": step.instructions}] if step.instructions else []
         overhead = window.estimate([system, tools])
-        info = self._provider.info(name)
+        options = self._options(name)
+        info = self._provider.info(options.get("base_model", name))
         budget = window.prompt_budget(job.agent.context_window or info.context_window) - overhead
         messages, size = window.fit(without_old_media(step.messages, keep_bytes=MEDIA_BYTES), budget)
         retries = 0
         while True:
             prompt = [*system, *await with_files(messages, info, job.host)]
-            request = ModelRequest(
-                name, prompt, tools, self._tool_choice(), self._options(name), job.host.pace
-            )
+            request = ModelRequest(name, prompt, tools, self._tool_choice(), dict(options), job.host.pace)
             try:
-                return await self._call(request, messages, size + overhead)
+                return await self._call(request, info, messages, size + overhead)
             except ModelError as error:
                 if self._first_token_ms is not None:
                     raise
@@ -92,28 +92,28 @@ class ModelStep:
                 messages = lighter
 
     def _options(self, name: str) -> Json:
-        """A key or an address that was meant for one provider must not go to another."""
-        agent, step = self._job.agent, self._step
+        """A key or an address must not go to another provider, nor one model's price to another model."""
+        agent, step, info = self._job.agent, self._step, self._provider.info
+        is_gateway = "custom_llm_provider" in step.options
 
         def is_meant_for_it(option: str) -> bool:
             named_with = agent.model if agent.options.get(option) == step.options[option] else step.model
-            return self._provider.info(named_with).provider == self._provider.info(name).provider
+            if option == "base_model":
+                return named_with == name
+            is_shared = is_gateway or not CONNECTION_OPTION.fullmatch(option)
+            return is_shared or info(named_with).provider == info(name).provider
 
-        is_gateway = "custom_llm_provider" in step.options
-        return {
-            option: value
-            for option, value in step.options.items()
-            if is_gateway or not CONNECTION_OPTION.fullmatch(option) or is_meant_for_it(option)
-        }
+        return {option: value for option, value in step.options.items() if is_meant_for_it(option)}
 
     def _tool_choice(self) -> str | Json | None:
         choice = self._step.tool_choice
         return {"type": "function", "function": {"name": choice}} if choice in self._step.tools else choice
 
-    async def _call(self, request: ModelRequest, messages: list[PromptMessage], size: int) -> Finish:
+    async def _call(
+        self, request: ModelRequest, info: ModelInfo, messages: list[PromptMessage], size: int
+    ) -> Finish:
         job, transcript = self._job, self._job.transcript
         await job.hook("on_model_start", request)
-        info = self._provider.info(request.model)
         prices = (info.input_price, info.output_price)
         private = {
             "startedAt": time.time(),

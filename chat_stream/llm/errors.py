@@ -15,6 +15,7 @@ from chat_stream.llm.feed import Feed
 
 _LONGEST_DETAIL = 1000
 _GEMINI_DELAY = re.compile(r'retryDelay\\?": ?\\?"(\d+(?:\.\d+)?)s')
+_TOO_LONG = re.compile("context_length_exceeded|exceeds the context window")
 _NO_CREDIT = re.compile(r"insufficient_quota|exceeded your current quota.*platform\.openai\.com", re.DOTALL)
 
 
@@ -37,6 +38,7 @@ def model_error(error: Exception, feed: Feed, *, began: bool) -> ModelError:
         headers = getattr(error, "litellm_response_headers", None) or {}
     passing = isinstance(code, int) and (code in (408, 409, 429) or code >= 500)
     too_long = isinstance(error, exceptions.ContextWindowExceededError) or code == 413
+    too_long = too_long or bool(_TOO_LONG.search(detail))
     return ModelError(
         detail[:_LONGEST_DETAIL],
         status=status,

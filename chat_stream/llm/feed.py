@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 import aiohttp
 import httpx
 
+from chat_stream.llm.binary_frames import MEDIA_TYPE, BinaryMerger
 from chat_stream.llm.frames import Merger, Run
 
 _GATHERED_BYTES = 32 * 1024
@@ -32,7 +33,7 @@ class Feed(httpx.AsyncByteStream):
         """What broke the connection. LiteLLM's own error may not say."""
         self.catching_up = False
         """Whether the frame that LiteLLM has now is the one with the texts that were read ahead."""
-        self._merger = Merger()
+        self._merger: Merger | BinaryMerger = Merger()
         self._frames: deque[Run | bytes] = deque()
         self._handed: Run | bytes = b""
         self._ahead: Run | None = None
@@ -40,6 +41,8 @@ class Feed(httpx.AsyncByteStream):
         self._ended = False
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
+        if self.response and self.response.content_type == MEDIA_TYPE:
+            self._merger = BinaryMerger()
         while self._ahead or self._frames or await self._fill():
             self.catching_up = self._ahead is not None
             if self._ahead:
@@ -47,7 +50,7 @@ class Feed(httpx.AsyncByteStream):
                 self._handed, self._ahead, self._ahead_bodies = self._ahead, None, []
             else:
                 self._handed = self._frames.popleft()
-            yield bytes(self._handed)
+            yield self._merger.encode(self._handed)
         self.catching_up = False
         if self.failure:
             raise httpx.ReadError(str(self.failure)) from self.failure

@@ -11,13 +11,14 @@ from dataclasses import dataclass
 from typing import Any
 
 _STRING = rb'[^"\\\x00-\x1f]*(?:\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4})[^"\\\x00-\x1f]*)*'
+_TEXT_KEYS = rb"arguments|content|delta|input|partial_json|reasoning|reasoning_content|text|thinking"
 # Some servers leave out the blank line between frames.
 _FRAME_END = re.compile(rb"\n(?:\r?\n|(?<=\}\n)(?=data:))")
 _CHANGING = re.compile(
-    rb'("(?:content|reasoning_content|reasoning|text|thinking|partial_json|arguments)": ?")(?!")%s(?=")'
-    rb'|("(?:id|responseId|createTime|system_fingerprint)": ?")[^"\\]+(?=")'
-    rb'|("obfuscation": ?")[^"\\]*(?=")'
-    rb'|("(?:created|\w*_tokens|\w*[tT]okenCount)": ?)\d+' % _STRING
+    rb'("(?:%s)": ?")(?!")%s(?=")'
+    rb'|("(?:id|item_id|responseId|createTime|system_fingerprint)": ?")[^"\\]+(?=")'
+    rb'|("(?:obfuscation|p)": ?")[^"\\]*(?=")'
+    rb'|("(?:created|sequence_number|\w*_tokens|\w*[tT]okenCount)": ?)\d+' % (_TEXT_KEYS, _STRING)
 )
 # Anthropic pads each frame with a random number of spaces.
 _PADDING = re.compile(rb" *\} *(?=\r?\n\r?\n\Z)")
@@ -30,6 +31,10 @@ _BLANKS = {
     b"\x04": (rb"\d+", b"1"),
     b"\x05": (rb" *\} *", b"}"),
 }
+_RESPONSES_DELTAS = [
+    f"response.{kind}.delta" for kind in ("output_text", "reasoning_summary_text", "function_call_arguments")
+]
+_RESPONSES_KEYS = {"item_id", "content_index", "summary_index", "sequence_number", "obfuscation"}
 _LONGEST_SHAPE = 4096
 _MOST_SHAPES = 512
 _patterns: dict[bytes, re.Pattern[bytes] | None] = {}
@@ -92,6 +97,9 @@ class Merger:
             frames.append(run)
         return frames
 
+    def encode(self, frame: Run | bytes) -> bytes:
+        return bytes(frame)
+
     def _pattern_for(self, frame: bytes) -> re.Pattern[bytes] | None:
         if len(frame) > _LONGEST_SHAPE:
             return None
@@ -153,6 +161,10 @@ def _text_of(event: Any) -> Any:
             return rest.get(keys.get(str(kind)))
         case {"candidates": [{"content": {"parts": [{"text": text, **part}]}, **rest}]}:
             return text if part.keys() <= {"thought"} and rest.keys() <= {"index", "safetyRatings"} else None
+        case {"type": kind, "delta": text, "output_index": _, **rest} if kind in _RESPONSES_DELTAS:
+            return text if rest.keys() <= _RESPONSES_KEYS else None
+        case {"contentBlockIndex": _, "delta": {**delta}, **rest} if rest.keys() <= {"p"}:
+            return _text_of_bedrock_delta(delta) if len(delta) == 1 else None
     return None
 
 
@@ -164,4 +176,13 @@ def _text_of_delta(delta: Any) -> Any:
             return text
         case {"tool_calls": [{"function": {"arguments": text, **function}, **call}]}:
             return text if not function and call.keys() <= {"index", "type"} else None
+    return None
+
+
+def _text_of_bedrock_delta(delta: Any) -> Any:
+    match delta:
+        case {"text": text}:
+            return text
+        case {"reasoningContent": {"text": text, **rest}} | {"toolUse": {"input": text, **rest}} if not rest:
+            return text
     return None

@@ -12,7 +12,8 @@ def info_for(name: str) -> ModelInfo:
     # `litellm.get_model_info` asks some providers over the network.
     name = litellm.model_alias_map.get(name, name)
     parts = name.split("/")
-    names = ("/".join(parts[start:]) for start in range(len(parts)))
+    # Between the provider and the model there may be a route or a region.
+    names = [*("/".join(parts[start:]) for start in range(len(parts))), f"{parts[0]}/{parts[-1]}"]
     entry: dict[str, Any] = next((litellm.model_cost[key] for key in names if _describes(key, name)), {})
     lists_abilities = any(key.startswith("supports_") for key in entry)
     return ModelInfo(

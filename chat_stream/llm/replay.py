@@ -6,8 +6,11 @@ from pydantic_core import to_jsonable_python
 
 from chat_stream.llm.surrogates import joined
 
-# LiteLLM sends each of these lists whole every time.
-_WHOLE_LISTS = ("server_tool_calls", "web_search_results", "tool_results", "compaction_blocks")
+# LiteLLM sends each of these whole every time.
+_WHOLE_FIELDS = (
+    *("server_tool_calls", "web_search_results", "tool_results", "compaction_blocks"),
+    *("phase", "openai_responses_replay", "tool_search_items"),
+)
 _GROWING_LISTS = ("thought_signatures", "server_side_tool_invocations")
 
 
@@ -18,7 +21,7 @@ class Replay:
         self._thinking: dict[int, dict[str, Any]] = {}
         self._details: list[dict[str, Any]] = []
         self._items: list[Any] = []
-        self._extra: dict[str, list[Any]] = {}
+        self._extra: dict[str, Any] = {}
 
     def add(self, delta: dict[str, Any]) -> None:
         self._reasoned = self._reasoned or bool(delta.get("reasoning_content"))
@@ -28,7 +31,7 @@ class Replay:
             self._add_detail(fragment)
         self._items += delta.get("reasoning_items") or ()
         for name, value in (delta.get("provider_specific_fields") or {}).items():
-            if name in _WHOLE_LISTS:
+            if name in _WHOLE_FIELDS:
                 self._extra[name] = value
             elif name in _GROWING_LISTS:
                 self._extra.setdefault(name, []).extend(value)

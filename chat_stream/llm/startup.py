@@ -35,8 +35,8 @@ _TOOL = {"type": "function", "function": {"name": "tool", "parameters": {"type":
 def start() -> LiteLLMModel:
     litellm.suppress_debug_info = True  # or it prints advice with each error
     litellm.disable_hf_tokenizer_download = True
-    for name in ("LiteLLM", "openai"):
-        # Their debug records hold whole prompts, and would follow the level of the site's root logger.
+    for name in ("LiteLLM", "openai", "botocore.parsers"):
+        # Their debug records hold prompts or answers, and would follow the level of the site's root logger.
         logger = logging.getLogger(name)
         if logger.level == logging.NOTSET and "LITELLM_LOG" not in os.environ:
             logger.setLevel(logging.WARNING)

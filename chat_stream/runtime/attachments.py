@@ -26,7 +26,7 @@ def examine(offered: Sequence[RawFile | Attachment], assistant: Assistant) -> Se
     if not offered:
         return []
     intake.rules_of(assistant, len(offered))
-    info = get_runtime().load_model(assistant).info(assistant.model)
+    info = get_runtime().load_model(assistant).info(assistant.options.get("base_model", assistant.model))
     checked = [
         each if isinstance(each, Attachment) else intake.examine(each[1], each[0], assistant, info)
         for each in offered

@@ -5,7 +5,7 @@ import pytest
 from chat_stream import tool
 from chat_stream.models import ModelCall, Run
 from tests.support.prompts import assert_well_formed, results_in
-from tests.support.provider import MODELS, Call, Cut, Empty, End, Hold, HttpError, Say
+from tests.support.provider import MODELS, Call, Cut, Empty, End, Hold, HttpError, Say, Sleep
 from tests.support.servers import free_port
 from tests.support.visitor import Visitor
 
@@ -173,3 +173,23 @@ def test_an_approved_call_that_never_began_is_known_not_to_have_run(visitor, pro
     lab(get_tools=lambda self, ctx: 1 / 0)
 
     assert "before this tool was run" in visitor.decide(paused).read().of("tool-output-error")[0]["errorText"]
+
+
+def test_a_deployment_is_priced_as_its_base_model_even_when_cut_off(visitor, provider, lab):
+    lab(model="azure/shop", options={"base_model": "azure/gpt-4o"})
+
+    visitor.send(provider.script([Say("Half an ans"), Sleep(0.05), Cut()]).marker).read()
+
+    call = ModelCall.objects.get()
+    assert call.estimated
+    assert call.cost > 0
+
+
+def test_a_fallback_is_not_priced_as_the_first_models_base(visitor, provider, lab):
+    lab(model="azure/shop", options={"base_model": "azure/gpt-4o"}, fallback_models=[MODELS["azure"]])
+    visitor.send(provider.script([HttpError(400)], [Say("Here")]).marker).read()
+    lab(model=MODELS["azure"], options={})
+    visitor.send(provider.script([Say("Here")]).marker).read()
+
+    as_fallback, alone = ModelCall.objects.filter(failed=False).values_list("cost", flat=True)
+    assert as_fallback == alone > 0

@@ -37,11 +37,11 @@ def copies_in(request, content=PNG):
 
 
 @pytest.mark.parametrize(("media_type", "content"), [("image/png", PNG), ("application/pdf", PDF)])
-@pytest.mark.parametrize("model", ["openai", "anthropic", "gemini"])
+@pytest.mark.parametrize("model", ["openai", "anthropic", "gemini", "responses", "bedrock"])
 def test_the_file_reaches_the_model_on_this_turn_and_the_next(
     visitor, provider, lab, model, media_type, content
 ):
-    lab(model=MODELS[model])
+    lab(model=MODELS[model], options=provider.options(MODELS[model]))
     script = provider.script([Call("look", {"media_type": media_type})], [Say("A cat.")])
 
     reply = visitor.send(script.marker).read()

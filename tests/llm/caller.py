@@ -1,7 +1,8 @@
 """Calls the real model against the scripted provider, and folds its events as the step loop would."""
 
+import itertools
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from chat_stream.engine.model import (
     CallDelta,
@@ -11,11 +12,12 @@ from chat_stream.engine.model import (
     ModelError,
     ModelRequest,
     Reasoning,
+    Source,
     Text,
 )
 from tests.support.provider import MODELS, Say
 
-OPENAI, ANTHROPIC, GEMINI = MODELS.values()
+OPENAI, ANTHROPIC, GEMINI, RESPONSES, AZURE, BEDROCK = MODELS.values()
 TOOL = {
     "type": "function",
     "function": {
@@ -86,6 +88,18 @@ class Answer:
         message |= {"reasoning": self.reasoning} | ({"tool_calls": calls} if calls else {})
         results = [{"role": "tool", "tool_call_id": call["id"], "content": "Sunny"} for call in calls]
         return json.loads(json.dumps([message, *(results or [{"role": "user", "content": "Go on."}])]))
+
+
+def folded(answer):
+    """The events with neighbouring deltas joined, and without the call ids, which LiteLLM may make up."""
+    events = []
+    # Sources that come with every frame follow the first text, however much of it was merged.
+    for kind, group in itertools.groupby((e for e in answer.events if not isinstance(e, Source)), type):
+        if kind in (Text, Reasoning, CallDelta):
+            events.append((kind, "".join(event.delta for event in group)))
+        else:
+            events += [replace(e, id="") if kind in (CallStart, CallEnd) else e for e in group]
+    return events + answer.of(Source)
 
 
 class Caller:

@@ -16,7 +16,9 @@ WORDS = [f"w{n} " for n in range(40)]
 PROVIDERS = [
     *("anthropic", "cerebras", "deepinfra", "deepseek", "fireworks_ai", "gemini", "groq", "hosted_vllm"),
     *("litellm_proxy", "mistral", "moonshot", "openai", "openrouter", "perplexity", "together_ai", "xai"),
+    *("azure", "azure_ai", "bedrock/converse"),
 ]
+NAMES = [*(f"{each}/house-model" for each in PROVIDERS), "openai/responses/gpt-5", "azure/responses/gpt-5"]
 
 
 async def until(event):
@@ -118,8 +120,8 @@ def test_an_idle_server_gets_each_token_before_the_next_is_sent(caller, name):
     assert caller.run(scenario())[-1].reason == "stop"
 
 
-@pytest.mark.parametrize("provider", PROVIDERS)
-def test_a_busy_server_gets_the_first_token_at_once_and_the_rest_merged(caller, provider):
+@pytest.mark.parametrize("name", NAMES)
+def test_a_busy_server_gets_the_first_token_at_once_and_the_rest_merged(caller, name):
     first, last = Hold(), Hold()
     script = caller.provider.script([Sleep(0.01), Say("First "), first, Say(*WORDS, gap=0.001), last])
     seen = []
@@ -132,7 +134,7 @@ def test_a_busy_server_gets_the_first_token_at_once_and_the_rest_merged(caller, 
             last.release()
 
     async def scenario():
-        async for event in caller.model.stream(caller.request(f"{provider}/house-model", script, pace=wait)):
+        async for event in caller.model.stream(caller.request(name, script, pace=wait)):
             seen.append(event)
 
     caller.run(scenario())

@@ -6,13 +6,16 @@ import time
 import pytest
 
 from chat_stream.engine.model import CallEnd, Finish
-from tests.llm.caller import ANTHROPIC, GEMINI, OPENAI, chunk
+from tests.llm.caller import ANTHROPIC, AZURE, BEDROCK, GEMINI, OPENAI, RESPONSES, chunk
 from tests.support.provider import Bytes, Call, Cut, Empty, End, Hold, HttpError, Raw, Say, Sleep
 
 TOO_LONG = {
     OPENAI: "This model's maximum context length is 128000 tokens. However, you requested 130000.",
     ANTHROPIC: "prompt is too long: 210000 tokens > 200000 maximum",
     GEMINI: "The input token count (1200000) exceeds the maximum number of tokens allowed (1048576).",
+    RESPONSES: "Your input exceeds the context window of this model. Please adjust your input and try again.",
+    AZURE: "This model's maximum context length is 128000 tokens. However, your messages resulted in 130000.",
+    BEDROCK: "Input is too long for requested model.",
 }
 
 
@@ -53,6 +56,16 @@ def test_a_refusal_through_litellms_own_connection(caller, name):
 def test_a_prompt_that_is_too_long(caller, name):
     error = caller.ask(name, HttpError(400, TOO_LONG[name])).error
     assert (error.too_long, error.retryable) == (True, False)
+
+
+def test_a_prompt_that_is_found_too_long_after_the_response_began(caller):
+    error = {
+        "type": "invalid_request_error",
+        "code": "context_length_exceeded",
+        "message": TOO_LONG[RESPONSES],
+    }
+    answer = caller.ask(RESPONSES, Say(), Raw([{"type": "error", "sequence_number": 3, "error": error}]))
+    assert (answer.error.too_long, answer.error.retryable) == (True, False)
 
 
 def test_a_dead_server_is_retryable(caller, name):

@@ -3,8 +3,10 @@ import random
 
 import pytest
 
+from chat_stream.llm.binary_frames import BinaryMerger
 from chat_stream.llm.frames import Merger, Run
 from tests.llm.caller import chunk
+from tests.support.provider_formats import Bedrock, Say
 
 
 def framed(*events, end="\n\n"):
@@ -52,6 +54,15 @@ UNRECOGNISED = {
     "two choices": {"choices": [{"delta": {"content": "a"}}, {"index": 1, "delta": {"role": "assistant"}}]},
     "an error": chunk(content="a") | {"error": {"code": 1}},
     "a signature": gemini("a", 1, thoughtSignature="c2ln"),
+    "a refusal": {"type": "response.refusal.delta", "output_index": 0, "delta": "a"},
+    "a delta of no item": {"type": "response.output_text.delta", "delta": "a"},
+    "a delta's probabilities": {
+        "type": "response.output_text.delta",
+        "output_index": 0,
+        "delta": "a",
+        "logprobs": [1],
+    },
+    "a guardrail's trace": {"contentBlockIndex": 0, "delta": {"text": "a"}, "trace": {"guardrail": 1}},
     "text elsewhere": {"note": {"text": "a"}},
     "a list": [{"text": "a"}],
 }
@@ -85,3 +96,16 @@ def test_damaged_bytes_come_out_as_they_went_in(seed):
 def test_mistrals_thinking_is_merged():
     event = chunk(content=[{"type": "thinking", "thinking": [{"type": "text", "text": "a"}]}])
     assert [run.text for run in merged(framed(event) * 3)] == ["aaa"]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_damaged_binary_frame_is_never_mended(seed):
+    rng, wire, merger = random.Random(seed), Bedrock("m"), BinaryMerger()
+    sound = wire.frames(wire.events(Say("abc")))
+    damaged = bytearray(sound)
+    damaged[rng.randrange(len(damaged))] ^= 1 << rng.randrange(8)
+
+    frames = merger.feed(sound * 3 + damaged)
+
+    assert isinstance(frames[-2], Run)
+    assert merger.encode(frames[-1]) == damaged

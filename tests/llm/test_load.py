@@ -3,7 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.support.provider import MODELS
+from tests.llm.caller import ANTHROPIC, GEMINI, OPENAI
 
 PROGRAM = """
 import asyncio, os, sys
@@ -35,6 +35,7 @@ async def main():
         events = [event async for event in model.stream(request)]
         assert events[-1].usage.cost
     assert not [name for name in sys.modules.keys() - loaded if name.startswith(("litellm", "openai"))]
+    assert not sys.modules["litellm"].callbacks
     await model.aclose()
 
 asyncio.run(main())
@@ -45,7 +46,7 @@ def test_a_fresh_process_loads_once_offline_and_in_silence(caller, tmp_path):
     (tmp_path / ".env").write_text("FROM_DOTENV=1")
     environment = {name: value for name, value in os.environ.items() if not name.startswith("LITELLM_")}
     environment |= caller.provider.env | {"PYTHONPATH": str(Path(__file__).parents[2])}
-    command = [sys.executable, "-c", PROGRAM, *MODELS.values()]
+    command = [sys.executable, "-c", PROGRAM, OPENAI, ANTHROPIC, GEMINI]
     process = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
 
     assert (process.stdout, process.stderr, process.returncode) == ("", "", 0)

@@ -45,7 +45,7 @@ def test_usage_is_the_providers_and_is_priced(caller, litellm, name):
         name, Say("Hi"), End(input_tokens=1000, cached_tokens=400, output_tokens=50)
     ).finish.usage
 
-    prices = litellm.get_model_info(name)
+    prices = litellm.get_model_info(name.replace("responses/", ""))
     cost = (
         600 * prices["input_cost_per_token"]
         + 400 * prices["cache_read_input_token_cost"]
@@ -209,9 +209,15 @@ def test_a_mock_response_works(caller):
 
 
 def test_info_of_a_known_model(caller, litellm, name):
-    known = litellm.get_model_info(name)
+    known = litellm.get_model_info(name.replace("responses/", ""))
     prices = (Decimal(str(known[f"{side}_cost_per_token"])) for side in ("input", "output"))
-    assert caller.model.info(name) == ModelInfo(known["max_input_tokens"], *prices)
+    info = caller.model.info(name)
+    assert (info.context_window, info.input_price, info.output_price) == (known["max_input_tokens"], *prices)
+
+
+@pytest.mark.parametrize("route", ["azure/responses/gpt-5", "azure/gpt5_series/gpt-5"])
+def test_info_looks_past_a_route(caller, route):
+    assert caller.model.info(route) == caller.model.info("azure/gpt-5") != ModelInfo()
 
 
 def test_info_of_a_text_only_model(caller):

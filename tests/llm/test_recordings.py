@@ -1,7 +1,6 @@
 """Real providers' streams, one JSON event a line, from the folder that CHAT_STREAM_RECORDINGS names."""
 
 import asyncio
-import dataclasses
 import itertools
 import json
 import os
@@ -11,9 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from chat_stream.engine.model import CallDelta, CallEnd, CallStart, ProviderResult, Reasoning, Source, Text
+from chat_stream.engine.model import CallStart, ProviderResult, Source
 from chat_stream.llm.frames import Merger
-from tests.llm.caller import TOOL
+from tests.llm.caller import TOOL, folded
 from tests.support.provider import Bytes, Raw, Sleep
 from tests.support.provider_formats import Anthropic, Gemini, OpenAI
 
@@ -81,18 +80,6 @@ class Recording:
             self.provider, ["reasoning_content", "content", "text"]
         )
         return "".join(value for key in keys for value in self.values(key) if isinstance(value, str))
-
-
-def folded(answer):
-    """The events with neighbouring deltas joined, and without the call ids, which LiteLLM may make up."""
-    events = []
-    # Sources that come with every frame follow the first text, however much of it was merged.
-    for kind, group in itertools.groupby((e for e in answer.events if not isinstance(e, Source)), type):
-        if kind in (Text, Reasoning, CallDelta):
-            events.append((kind, "".join(event.delta for event in group)))
-        else:
-            events += [dataclasses.replace(e, id="") if kind in (CallStart, CallEnd) else e for e in group]
-    return events + answer.of(Source)
 
 
 def test_every_recording_is_listed():

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from chat_stream.engine.model import CallStart, ProviderResult
-from tests.llm.caller import ANTHROPIC, GEMINI, OPENAI, TOOL, chunk
+from tests.llm.caller import ANTHROPIC, AZURE, BEDROCK, GEMINI, OPENAI, RESPONSES, TOOL, chunk
 from tests.support.provider import Call, End, Raw, Say, Think
 
 GEMINI_3 = "gemini/gemini-3-pro-preview"
@@ -125,30 +125,37 @@ def test_a_failed_provider_tool(caller):
     assert answer.finish.reason == "stop"
 
 
-def test_a_model_on_the_responses_api(caller):
-    name = "openai/responses/gpt-5"
-    thought = {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "c2lnbmVk"}
-    call = {"type": "function_call", "id": "fc_1", "call_id": "call_1", "name": "weather", "arguments": ""}
-    whole = call | {"arguments": '{"location":"Oslo"}', "status": "completed"}
-    usage = {"input_tokens": 5, "output_tokens": 9, "total_tokens": 14}
-    response = {"id": "resp_1", "object": "response", "created_at": 1, "model": "gpt-5", "output": []}
-    text = {"type": "response.output_text.delta", "item_id": "m", "output_index": 1, "content_index": 0}
-    arguments = {"type": "response.function_call_arguments.delta", "item_id": "fc_1", "output_index": 2}
-    events = [
-        {"type": "response.created", "response": response},
-        *(text | {"delta": letter, "logprobs": []} for letter in "Let me look."),
-        {"type": "response.output_item.added", "output_index": 2, "item": call},
-        *(arguments | {"delta": letter} for letter in whole["arguments"]),
-        {"type": "response.output_item.done", "output_index": 2, "item": whole},
-        {
-            "type": "response.completed",
-            "response": response | {"status": "completed", "output": [thought, whole], "usage": usage},
-        },
-    ]
-    reply = Raw([event | {"sequence_number": number} for number, event in enumerate(events)])
-    answer = caller.ask(name, reply, tools=[TOOL])
+@pytest.mark.parametrize("name", [RESPONSES, "azure/responses/gpt-5"])
+def test_items_of_the_responses_api_go_back_in_order_and_with_their_phase(caller, name):
+    steps = Think("One.", signature="Zmlyc3Q="), Say("Let me ", "look."), Think("Two.", signature="c2Vjb25k")
+    answer = caller.ask(name, *steps, Call("weather", {"location": "Oslo"}), tools=[TOOL])
+    sent = caller.follow_up(name, answer)["input"][1:]
 
-    assert (answer.text, answer.calls) == ("Let me look.", [("weather", {"location": "Oslo"})])
-    assert (answer.finish.usage.output_tokens, answer.finish.usage.estimated) == (9, False)
-    sent = caller.ask(name, reply, history=answer.history(), tools=[TOOL]).body["input"]
-    assert [item["encrypted_content"] for item in sent if item.get("type") == "reasoning"] == ["c2lnbmVk"]
+    assert [(item["type"], item.get("encrypted_content") or item.get("phase")) for item in sent] == [
+        ("reasoning", "Zmlyc3Q="),
+        ("message", "commentary"),
+        ("reasoning", "c2Vjb25k"),
+        ("function_call", None),
+        ("function_call_output", None),
+    ]
+
+
+def test_a_final_answer_keeps_its_phase(caller):
+    sent = caller.follow_up(RESPONSES, caller.ask(RESPONSES, Say("Sunny.")))["input"]
+    assert [item.get("phase") for item in sent] == [None, "final_answer", None]
+
+
+@pytest.mark.parametrize(("first", "then"), [(RESPONSES, OPENAI), ("azure/responses/gpt-5", AZURE)])
+def test_chat_completions_get_nothing_that_only_the_responses_api_knows(caller, first, then):
+    answer = caller.ask(first, Think("Hm."), Say("Let me look."), Call("weather"))
+    assert caller.follow_up(then, answer)["messages"][1].keys() == {"role", "content", "tool_calls"}
+
+
+def test_bedrock_gets_its_signed_reasoning_back(caller):
+    answer = caller.ask(
+        BEDROCK, Think("One ", "two ", "three.", signature="c2ln", gap=0.003), Call("weather")
+    )
+    thought, call = caller.follow_up(BEDROCK, answer)["messages"][1]["content"][:2]
+
+    assert thought == {"reasoningContent": {"reasoningText": {"text": "One two three.", "signature": "c2ln"}}}
+    assert call["toolUse"]["name"] == "weather"

@@ -1,4 +1,4 @@
-"""A scripted model provider on loopback, speaking the OpenAI, Anthropic and Gemini stream formats.
+"""A scripted model provider on loopback, speaking the stream formats of the main providers.
 
     with Provider() as provider:
         hold = Hold()
@@ -28,6 +28,7 @@ import re
 import threading
 import time
 import uuid
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from aiohttp import web
@@ -54,6 +55,9 @@ MODELS = {
     "openai": "openai/gpt-4o-mini",
     "anthropic": "anthropic/claude-haiku-4-5",
     "gemini": "gemini/gemini-2.5-flash",
+    "responses": "openai/responses/gpt-5",
+    "azure": "azure/gpt-4o-mini",
+    "bedrock": "bedrock/anthropic.claude-haiku-4-5-20251001-v1:0",
 }
 MARKER = re.compile(r"script-[0-9a-f]{12}")
 
@@ -113,7 +117,9 @@ class Bytes:
 @dataclass
 class Request:
     path: str
-    headers: dict
+    """As it was sent, with its query."""
+    headers: Mapping
+    content: bytes
     body: dict
     port: int
     """The caller's port, which is the same for requests on one connection."""
@@ -145,15 +151,15 @@ class Provider:
         return script
 
     def options(self, model):
-        path = "" if model.startswith("anthropic/") else "/v1"
+        path = "" if model.startswith(("anthropic/", "azure/", "bedrock/")) else "/v1"
         return {"api_base": self.url + path, "api_key": "test-key"}
 
     @property
     def env(self):
         return {
             f"{name.upper()}_{key.upper()}": value
-            for name, model in MODELS.items()
-            for key, value in self.options(model).items()
+            for name in ("openai", "anthropic", "gemini", "azure")
+            for key, value in self.options(MODELS[name]).items()
         }
 
     def __enter__(self):
@@ -184,11 +190,11 @@ class Provider:
         script = self._scripts[known[-1]] if known else self.default
         steps = script.replies[min(len(script.requests), len(script.replies) - 1)]
         port = http.transport.get_extra_info("peername")[1]
-        request = Request(http.path, dict(http.headers), json.loads(text), port)
+        request = Request(http.raw_path, http.headers, await http.read(), json.loads(text), port)
         script.requests.append(request)
         self.requests.append(request)
         try:
-            response = await _reply(http, format_for(request.path, request.body), steps)
+            response = await _reply(http, format_for(http.path, request.body), steps)
         except (asyncio.CancelledError, ConnectionError):
             request.closed_at = time.monotonic()
             request.closed.set()
@@ -220,7 +226,7 @@ async def _reply(http, wire, steps):
             wire.error(error.status, error.message), status=error.status, headers=headers
         )
 
-    response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+    response = web.StreamResponse(headers={"Content-Type": wire.content_type})
     await response.prepare(http)
     if not isinstance(steps[0], Raw | Bytes | Empty):
         await response.write(wire.frames(wire.open()))

@@ -1,7 +1,10 @@
-"""What a scripted provider can say, and how each of the three stream formats spells it."""
+"""What a scripted provider can say, and how each stream format spells it."""
 
+import copy
 import json
+import struct
 import uuid
+import zlib
 from dataclasses import dataclass
 
 
@@ -13,7 +16,7 @@ class Say:
 
 
 class Think:
-    """Reasoning. Only Anthropic's format carries the signature."""
+    """Reasoning. OpenAI's chat format and Gemini's do not carry the signature."""
 
     def __init__(self, *pieces, gap=0.0, signature="c2lnbmVk"):
         self.pieces, self.gap, self.signature = pieces, gap, signature
@@ -50,6 +53,7 @@ class End:
 
 
 class Format:
+    content_type = "text/event-stream"
     done = b""
 
     def __init__(self, model):
@@ -61,10 +65,10 @@ class Format:
         lines = (
             event if isinstance(event, str) else json.dumps(event, separators=(",", ":")) for event in events
         )
-        return "".join(map(self.frame, lines)).encode()
+        return b"".join(map(self.frame, lines))
 
     def frame(self, line):
-        return f"data: {line}\n\n"
+        return f"data: {line}\n\n".encode()
 
     def open(self):
         return []
@@ -126,6 +130,96 @@ class OpenAI(Format):
         return {"error": {"message": message, "type": "error", "param": None, "code": None}}
 
 
+class Azure(OpenAI):
+    def open(self):
+        return [self.chunk(choices=[], id="", object="", prompt_filter_results=[]), *super().open()]
+
+    def delta(self, finish_reason=None, **delta):
+        chunk = super().delta(finish_reason, **delta)
+        chunk["choices"][0]["content_filter_results"] = {"hate": {"filtered": False, "severity": "safe"}}
+        return chunk
+
+
+class Responses(Format):
+    """OpenAI's Responses API, which says each item twice more once it is whole."""
+
+    reasons = {"length": "max_output_tokens", "content-filter": "content_filter"}
+    error = OpenAI.error
+
+    def __init__(self, model):
+        super().__init__(model)
+        self.output = []
+        self.is_open = False
+        self.sent = 0
+
+    def frame(self, line):
+        return Anthropic.frame(self, line)
+
+    def event(self, kind, **fields):
+        self.sent += 1
+        return copy.deepcopy({"type": f"response.{kind}", **fields, "sequence_number": self.sent})
+
+    def response(self, status, **rest):
+        facts = {"id": "resp_1", "object": "response", "created_at": 1, "model": self.model}
+        return {**facts, "status": status, "output": self.output, **rest}
+
+    def open(self):
+        return [
+            self.event(kind, response=self.response("in_progress")) for kind in ("created", "in_progress")
+        ]
+
+    def start(self, kind, **item):
+        yield from self.stop()
+        self.output.append({"id": f"{kind}_{len(self.output)}", "type": kind, **item})
+        self.is_open = True
+        yield self.event("output_item.added", output_index=len(self.output) - 1, item=self.output[-1])
+
+    def stop(self):
+        if self.is_open:
+            self.is_open = False
+            yield self.event("output_item.done", output_index=len(self.output) - 1, item=self.output[-1])
+
+    def deltas(self, kind, step, **rest):
+        place = {"item_id": self.output[-1]["id"], "output_index": len(self.output) - 1, **rest}
+        for piece in step.pieces:
+            yield self.event(f"{kind}.delta", delta=piece, obfuscation="x" * (self.sent % 7), **place)
+
+    def say(self, step):
+        if not (self.is_open and self.output[-1]["type"] == "message"):
+            content = [{"type": "output_text", "text": "", "annotations": []}]
+            yield from self.start("message", role="assistant", status="completed", content=content)
+        self.output[-1]["phase"] = "final_answer"
+        self.output[-1]["content"][0]["text"] += "".join(step.pieces)
+        yield from self.deltas("output_text", step, content_index=0, logprobs=[])
+
+    def think(self, step):
+        yield from self.start("reasoning", summary=[], encrypted_content=step.signature)
+        self.output[-1]["summary"] = [{"type": "summary_text", "text": "".join(step.pieces)}]
+        yield from self.deltas("reasoning_summary_text", step, summary_index=0)
+
+    def call(self, step):
+        for item in self.output:
+            if item["type"] == "message":
+                item["phase"] = "commentary"
+        call_id = step.id or f"call_{uuid.uuid4().hex[:12]}"
+        yield from self.start("function_call", call_id=call_id, name=step.name, arguments="")
+        self.output[-1]["arguments"] = "".join(step.pieces)
+        yield from self.deltas("function_call_arguments", step)
+
+    def finish(self, reason, end, output_tokens):
+        yield from self.stop()
+        usage = {
+            "input_tokens": end.input_tokens,
+            "input_tokens_details": {"cached_tokens": end.cached_tokens},
+            "output_tokens": output_tokens,
+            "total_tokens": end.input_tokens + output_tokens,
+        }
+        status = "completed" if reason in ("stop", "tool-calls") else "incomplete"
+        details = {"reason": reason} if status == "incomplete" else None
+        response = self.response(status, incomplete_details=details, usage=usage if end.usage else None)
+        yield self.event(status, response=response)
+
+
 class Anthropic(Format):
     reasons = {
         "stop": "end_turn",
@@ -137,7 +231,7 @@ class Anthropic(Format):
     open_type = None
 
     def frame(self, line):
-        return f"event: {json.loads(line)['type']}\ndata: {line}\n\n"
+        return f"event: {json.loads(line)['type']}\ndata: {line}\n\n".encode()
 
     def open(self):
         message = {"id": "msg_1", "type": "message", "role": "assistant", "model": self.model, "content": []}
@@ -190,7 +284,7 @@ class Gemini(Format):
     reasons = {"stop": "STOP", "tool-calls": "STOP", "length": "MAX_TOKENS", "content-filter": "SAFETY"}
 
     def frame(self, line):
-        return f"data: {line}\r\n\r\n"
+        return f"data: {line}\r\n\r\n".encode()
 
     def part(self, part, **rest):
         return {"candidates": [{"content": {"parts": [part], "role": "model"}, "index": 0, **rest}]}
@@ -220,6 +314,86 @@ class Gemini(Format):
         return {"error": {"code": status, "message": message, "status": "ERROR"}}
 
 
+class Bedrock(Format):
+    """The Converse API. An event's `type` goes in the headers of its binary frame."""
+
+    content_type = "application/vnd.amazon.eventstream"
+    reasons = {**Anthropic.reasons, "content-filter": "content_filtered"}
+    index = -1
+    open_kind = None
+
+    def frame(self, line):
+        event = json.loads(line)
+        kind = event.pop("type")
+        fields = {":event-type": kind, ":content-type": "application/json", ":message-type": "event"}
+        if kind == "error":
+            event = event["error"]
+            fields = {":exception-type": "serviceUnavailableException", ":message-type": "exception"}
+        headers = b"".join(
+            bytes([len(name)]) + name.encode() + struct.pack(">BH", 7, len(value)) + value.encode()
+            for name, value in fields.items()
+        )
+        payload = json.dumps(event | {"p": "abcdefgh"[: len(line) % 8]}, separators=(",", ":")).encode()
+        frame = struct.pack(">II", len(headers) + len(payload) + 16, len(headers))
+        frame += struct.pack(">I", zlib.crc32(frame)) + headers + payload
+        return frame + struct.pack(">I", zlib.crc32(frame))
+
+    def open(self):
+        return [{"type": "messageStart", "role": "assistant"}]
+
+    def start(self, kind):
+        yield from self.stop()
+        self.index += 1
+        self.open_kind = kind
+
+    def stop(self):
+        if self.open_kind:
+            self.open_kind = None
+            yield {"type": "contentBlockStop", "contentBlockIndex": self.index}
+
+    def delta(self, **delta):
+        return {"type": "contentBlockDelta", "contentBlockIndex": self.index, "delta": delta}
+
+    def say(self, step):
+        if self.open_kind != "text":
+            yield from self.start("text")
+        yield from (self.delta(text=piece) for piece in step.pieces)
+
+    def think(self, step):
+        yield from self.start("reasoning")
+        yield from (self.delta(reasoningContent={"text": piece}) for piece in step.pieces)
+        yield self.delta(reasoningContent={"signature": step.signature})
+
+    def call(self, step):
+        yield from self.start("call")
+        use = {"toolUseId": step.id or f"tooluse_{uuid.uuid4().hex[:12]}", "name": step.name}
+        yield {"type": "contentBlockStart", "contentBlockIndex": self.index, "start": {"toolUse": use}}
+        yield from (self.delta(toolUse={"input": piece}) for piece in step.pieces)
+
+    def finish(self, reason, end, output_tokens):
+        yield from self.stop()
+        yield {"type": "messageStop", "stopReason": reason}
+        if end.usage:
+            usage = {
+                "inputTokens": end.input_tokens - end.cached_tokens,
+                "cacheReadInputTokens": end.cached_tokens,
+                "outputTokens": output_tokens,
+                "totalTokens": end.input_tokens + output_tokens,
+            }
+            yield {"type": "metadata", "usage": usage, "metrics": {"latencyMs": 1}}
+
+    def error(self, status, message):
+        return {"message": message}
+
+
+PATHS = {
+    ":streamGenerateContent": Gemini,
+    "/messages": Anthropic,
+    "/responses": Responses,
+    "/converse-stream": Bedrock,
+    "/openai/": Azure,
+}
+
+
 def format_for(path, body):
-    wire = Gemini if "streamGenerateContent" in path else Anthropic if path.endswith("/messages") else OpenAI
-    return wire(body.get("model"))
+    return next((wire for mark, wire in PATHS.items() if mark in path), OpenAI)(body.get("model"))
