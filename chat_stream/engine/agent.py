@@ -1,7 +1,7 @@
 """The settings and hooks that steer the step loop."""
 
 from collections.abc import Callable, Sequence
-from inspect import ismethod, signature
+from inspect import ismethod
 from typing import Any
 
 from django.core.exceptions import ObjectDoesNotExist, PermissionDenied
@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from chat_stream.engine.context import Context, Step, StepResult, ToolCall
 from chat_stream.engine.model import ModelError, ModelRequest
-from chat_stream.engine.tools import Tool
+from chat_stream.engine.tools import Tool, signature
 from chat_stream.engine.transcript import Result
 from chat_stream.errors import ChatError, ToolError
 from chat_stream.protocol import Json

@@ -2,9 +2,11 @@
 
 import inspect
 import re
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from functools import partial
 from string import Formatter
 from types import MethodType, SimpleNamespace
 from typing import Any, Self, TypedDict, Unpack, get_type_hints, overload
@@ -18,6 +20,14 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from chat_stream.errors import ToolError
 from chat_stream.protocol import Json, dumps
+
+if sys.version_info >= (3, 14):
+    from annotationlib import Format
+
+    # By default it would fail on a hint that exists for type checkers alone.
+    signature = partial(inspect.signature, annotation_format=Format.FORWARDREF)
+else:
+    signature = inspect.signature
 
 NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 CONTEXT_PARAMETER = "ctx"
@@ -118,7 +128,7 @@ def tool(
     """Make a tool of a function or method. Its docstring and type hints are what the model reads."""
 
     def build(function: Callable[..., Any]) -> Tool:
-        parameters = inspect.signature(function).parameters
+        parameters = signature(function).parameters
         hidden = ("self", CONTEXT_PARAMETER)
         arguments = _arguments_model(function, [p for p in parameters.values() if p.name not in hidden])
         schema = arguments.model_json_schema(schema_generator=_UntitledSchema)

@@ -28,6 +28,20 @@ def results_of(visitor, provider, *calls, **options):
     return results_in(script.requests[1])
 
 
+def test_hints_for_type_checkers_alone_need_no_quotes_where_python_allows_that(visitor, provider, lab):
+    later = "" if sys.version_info >= (3, 14) else "from __future__ import annotations"
+    defined = {}
+    exec(
+        f"{later}\n"
+        "def double(ctx: Unimportable, number: int) -> Unimportable: return number * 2\n"
+        "def greet(user: Unimportable): return 'Be kind.'",
+        defined,
+    )
+    lab(tools=[defined["double"]], instructions=defined["greet"])
+
+    assert results_of(visitor, provider, Call("double", {"number": 2})) == ["4"]
+
+
 def test_the_schema_comes_from_the_signature_without_the_context():
     @tool
     def search(
