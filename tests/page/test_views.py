@@ -98,7 +98,7 @@ def test_all_that_the_page_loads_of_ours_is_under_15_kb_gzipped(client):
     wanted, sizes = set(re.findall(r"/static/chat_stream/([\w.]+)", client.get("/lab/").text)), {}
     while wanted := wanted - set(sizes):
         source = Path(finders.find(f"chat_stream/{(name := wanted.pop())}")).read_text()
-        sizes[name] = len(gzip.compress(source.encode()))
+        sizes[name] = len(gzip.compress(source.encode(), compresslevel=6))
         wanted |= set(re.findall(r'from "\./(.+?)"', source))
     assert {"chat.css", "chat.js", "thread.js"} <= set(sizes)
     assert sum(sizes.values()) < 15_000

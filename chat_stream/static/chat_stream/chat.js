@@ -97,7 +97,7 @@ class ChatStream extends HTMLElement {
     (await this.htmx).ajax("GET", this.#url("thread", { chat }), { source, target: source, swap: "innerHTML" });
   }
 
-  // Takes up whichever thread htmx has put in the page. Nothing of the last one may write to it.
+  // Takes up the thread that htmx has put in the page. The last one must not write to it.
   #bind() {
     const previous = this.#thread;
     this.#thread = this.$(".cs-thread");

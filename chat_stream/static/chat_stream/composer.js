@@ -1,4 +1,4 @@
-// The message box: its draft, its keys and its attachments.
+// The message box, its draft and its attachments.
 
 import { csrf, refusal } from "./server.js";
 

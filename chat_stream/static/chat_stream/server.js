@@ -1,4 +1,4 @@
-// Talking to the server: requests, streams that outlive a lost connection, and htmx.
+// Requests, streams that outlive a lost connection, and htmx.
 
 /** Returns an error for a failed response. One without a status is a lost connection. */
 export function refusal(status, body) {

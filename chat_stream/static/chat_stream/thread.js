@@ -1,4 +1,4 @@
-// Keeps a thread up to date with the server's patches (see rendering/live.py), and in view.
+// Applies the patches of rendering/live.py to a thread, and keeps it in view.
 
 function parse(html) {
   const template = document.createElement("template");
