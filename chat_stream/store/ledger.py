@@ -4,14 +4,13 @@ import logging
 from collections import defaultdict
 from functools import cache
 
-from django.contrib.auth import get_user_model
-
 from chat_stream.engine.model import Usage
 from chat_stream.engine.usage import COUNTS, usage_from_json
 from chat_stream.models import ModelCall, Run
 from chat_stream.protocol import loads
 from chat_stream.store import quotas, rows
 from chat_stream.store.journal import Write
+from chat_stream.store.owners import user_exists
 
 logger = logging.getLogger("chat_stream")
 
@@ -48,6 +47,6 @@ def _warn_unpriced(model: str) -> None:
 
 def _user_id(run: Run, user_id: str | None) -> str | None:
     """A held run shows that its user still exists. Without one, the user may have been erased."""
-    if run.pk or (user_id and get_user_model()._base_manager.filter(pk=user_id).exists()):
+    if run.pk or (user_id and user_exists(user_id)):
         return user_id
     return None

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
+from django.contrib.auth import get_user_model
 from django.contrib.auth.models import AnonymousUser
 
 from chat_stream.models import Chat
@@ -29,6 +30,13 @@ class Owner:
     @property
     def user_id(self) -> Any:
         return self.user.pk
+
+    def was_deleted(self) -> bool:
+        return self.user_id is not None and not user_exists(self.user_id)
+
+
+def user_exists(user_id: Any) -> bool:
+    return get_user_model()._base_manager.filter(pk=user_id).exists()
 
 
 NOBODY = Owner("", AnonymousUser())

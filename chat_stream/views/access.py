@@ -8,7 +8,7 @@ from typing import Any
 from django.conf import settings
 from django.contrib.auth.decorators import login_not_required
 from django.core.exceptions import RequestDataTooBig, TooManyFieldsSent, TooManyFilesSent
-from django.db import InterfaceError, OperationalError, connections, transaction
+from django.db import IntegrityError, InterfaceError, OperationalError, connections, transaction
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.http.multipartparser import MultiPartParserError
 from django.http.response import HttpResponseBase
@@ -38,7 +38,7 @@ def identify(request: HttpRequest, assistant: Assistant, *, check_csrf: bool = T
     token_user = assistant.authenticate(request)
     user = token_user or request.user
     if not (user.is_authenticated or assistant.allow_guests):
-        raise ChatError("login_required", _("Please sign in."), status=401)
+        raise _login_required()
     # Another site can make a browser send its cookies, but not a token.
     by_cookie = settings.SESSION_COOKIE_NAME in request.COOKIES and "Authorization" not in request.headers
     needs_csrf = check_csrf and (by_cookie or not token_user)
@@ -49,6 +49,10 @@ def identify(request: HttpRequest, assistant: Assistant, *, check_csrf: bool = T
     if user.is_authenticated:
         return Owner.for_user(user)
     return Owner.for_guest(request.session.setdefault(GUEST_KEY, token_hex(16)))
+
+
+def _login_required() -> ChatError:
+    return ChatError("login_required", _("Please sign in."), status=401)
 
 
 def adopt_guest_chats(request: HttpRequest | None, user: Any, **kwargs: Any) -> None:
@@ -105,6 +109,10 @@ class AssistantView(View):
             response = self.refuse(error)
         except (MultiPartParserError, RequestDataTooBig, TooManyFieldsSent, TooManyFilesSent) as error:
             response = self.refuse(ChatError("invalid_request", str(error)))
+        except IntegrityError:
+            if not (hasattr(self, "owner") and self.owner.was_deleted()):
+                raise
+            response = self.refuse(_login_required())
         except (OperationalError, InterfaceError):
             logger.exception("The database is unavailable", extra={"event": "database_unavailable"})
             message = _("The assistant is unavailable. Try again shortly.")

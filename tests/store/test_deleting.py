@@ -150,11 +150,19 @@ def test_an_account_goes_while_its_owner_opens_new_chats(chat):
         visitor.chat = uuid4().hex
         visitor.send("Hello").content  # noqa: B018
 
-    with meanwhile(open_chat, may_lose=[IntegrityError]), slowly():
+    with meanwhile(open_chat), slowly():
         until(lambda: Chat.objects.count() > 1)
         chat.user.delete()
 
     assert not Chat.objects.filter(owner=chat.owner).exists()
+
+
+def test_a_turn_whose_account_has_just_gone_is_asked_to_sign_in(chat, lab):
+    visitor = Visitor(name="leaver")
+    lab(has_permission=lambda *args: User.objects.filter(username="leaver").delete())
+
+    assert visitor.send("Hello").status == 401
+    assert not Chat.objects.exists()
 
 
 def test_an_old_upload_that_is_sent_at_the_last_moment_is_kept_or_refused(chat):
