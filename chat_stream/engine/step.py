@@ -30,7 +30,9 @@ from chat_stream.protocol import Json, dumps
 
 CONNECTION_OPTION = re.compile(
     r"(api|aws|azure|vertex)_\w+|(extra_)?headers|base_url|organization|client|ssl_verify|custom_llm_provider"
+    r"|guardrailConfig|performanceConfig|serviceTier"
 )
+MODEL_OPTIONS = ("base_model", "model_id")
 FIRST_BACKOFF = 0.5
 LONGEST_WAIT = 60
 MEDIA_BYTES = 12 * 2**20
@@ -92,13 +94,13 @@ class ModelStep:
                 messages = lighter
 
     def _options(self, name: str) -> Json:
-        """A key or an address must not go to another provider, nor one model's price to another model."""
+        """A key or an address must not go to another provider, nor one model's identity to another model."""
         agent, step, info = self._job.agent, self._step, self._provider.info
         is_gateway = "custom_llm_provider" in step.options
 
         def is_meant_for_it(option: str) -> bool:
             named_with = agent.model if agent.options.get(option) == step.options[option] else step.model
-            if option == "base_model":
+            if option in MODEL_OPTIONS:
                 return named_with == name
             is_shared = is_gateway or not CONNECTION_OPTION.fullmatch(option)
             return is_shared or info(named_with).provider == info(name).provider

@@ -6,6 +6,7 @@ from typing import Any
 
 from chat_stream.engine.model import ModelRequest, PromptMessage
 from chat_stream.llm.routes import Route
+from chat_stream.protocol import dumps, loads
 
 # These want an assistant message's reasoning back as text. Others refuse the field.
 _TAKE_REASONING = frozenset(
@@ -17,7 +18,7 @@ _TAKE_REASONING = frozenset(
 def arguments_for(request: ModelRequest, route: Route) -> dict[str, Any]:
     arguments = {
         **request.options,
-        "model": request.model,
+        "model": route.model,
         "messages": [_message(message, route) for message in request.messages],
         "stream": True,
         "stream_options": {"include_usage": True, **(request.options.get("stream_options") or {})},
@@ -29,7 +30,9 @@ def arguments_for(request: ModelRequest, route: Route) -> dict[str, Any]:
     if "claude" in request.model:
         arguments.setdefault("enable_prompt_caching", True)
 
-    if tools := [*request.tools, *(arguments.pop("tools", None) or ())]:
+    tools = [*request.tools, *(arguments.pop("tools", None) or ())]
+    # Bedrock has no way to offer tools and forbid them.
+    if tools and (route.provider, request.tool_choice) != ("bedrock", "none"):
         arguments["tools"] = tools
         if request.tool_choice is not None:
             arguments["tool_choice"] = request.tool_choice
@@ -62,6 +65,9 @@ def _call(call: dict[str, Any], route: Route) -> dict[str, Any]:
     call = {**call, "id": _call_id(call["id"], route)}
     if replay := _take_replay(call, route):
         call.update(replay["fields"])
+        written = replay.get("arguments")
+        if written and dumps(loads(written)).decode() == call["function"]["arguments"]:
+            call["function"] = {**call["function"], "arguments": written}
     return call
 
 

@@ -1,7 +1,4 @@
-"""Lends our HTTP client to the calls that LiteLLM turns into calls to OpenAI's Responses API.
-
-LiteLLM drops `client=` on that way, so a callback puts it back.
-"""
+"""The calls that LiteLLM turns into calls to OpenAI's Responses API."""
 
 import functools
 from contextvars import ContextVar
@@ -16,12 +13,17 @@ from litellm.types.utils import CallTypes
 from chat_stream.engine.model import ModelRequest
 from chat_stream.protocol import dumps, loads
 
+ORIGIN = "/responses"
+"""Ends the origin of such a call, as Chat Completions cannot read its replay data."""
+
 lent_handler: ContextVar[AsyncHTTPHandler | None] = ContextVar("lent_handler", default=None)
 
 _DECIDING_OPTIONS = ("api_base", "base_model", "custom_llm_provider", "reasoning_effort", "reasoning_summary")
 
 
 class _Lender(CustomLogger):
+    """LiteLLM drops `client=` on the way, so this puts it back."""
+
     async def async_pre_call_deployment_hook(
         self, kwargs: dict[str, Any], call_type: CallTypes | None
     ) -> dict[str, Any] | None:
@@ -40,12 +42,33 @@ def add_callback() -> None:
         litellm.callbacks.append(_lender)
 
 
-def is_bridged(request: ModelRequest) -> bool:
-    deciding = {name: request.options[name] for name in _DECIDING_OPTIONS if name in request.options}
-    tools = [{"type": "function"}] if request.tools else None
-    return _is_bridged(dumps({**deciding, "model": request.model, "tools": tools}))
+def bridged_name(request: ModelRequest, provider: str, name: str) -> str | None:
+    """The model to ask LiteLLM for, if this request belongs on the Responses API."""
+    # LiteLLM looks only at the name of an Azure deployment, which its owner chose.
+    base = request.options.get("base_model") if provider == "azure" else None
+    if _is_bridged(request, request.model):
+        model = request.model
+    elif base and _is_bridged(request, f"azure/{base.removeprefix('azure/')}"):
+        model = f"azure/responses/{name}"
+    else:
+        return None
+    _make_known(provider, name.removeprefix("responses/"))
+    return model
 
 
 @functools.lru_cache(maxsize=256)
-def _is_bridged(arguments: bytes) -> bool:
+def _make_known(provider: str, name: str) -> None:
+    """LiteLLM would wait for the whole answer of a model that is not in its catalogue."""
+    if litellm.model_cost.keys().isdisjoint([name, f"{provider}/{name}"]):
+        litellm.register_model({f"{provider}/{name}": {"litellm_provider": provider, "mode": "chat"}})
+
+
+def _is_bridged(request: ModelRequest, model: str) -> bool:
+    deciding = {name: request.options[name] for name in _DECIDING_OPTIONS if name in request.options}
+    tools = [{"type": "function", "name": "any"}] if request.tools else None
+    return _ask_litellm(dumps({**deciding, "model": model, "tools": tools}))
+
+
+@functools.lru_cache(maxsize=256)
+def _ask_litellm(arguments: bytes) -> bool:
     return chat_request_ends_in_responses_api(loads(arguments))

@@ -3,10 +3,14 @@
 import json
 import secrets
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from chat_stream.engine.model import CallDelta, CallEnd, CallStart, ModelEvent
+from chat_stream.llm import bridge
+from chat_stream.llm.surrogates import joined
+from chat_stream.protocol import loads
 
 # LiteLLM appends Gemini's signature to the call's id. It travels in `provider_specific_fields` too.
 _SIGNATURE_SEPARATOR = "__thought__"
@@ -75,9 +79,16 @@ class Calls:
             if call.name:
                 if complete and not any(call.arguments):
                     yield CallDelta(call.id, "{}")
-                yield CallEnd(
-                    call.id, {"origin": self._origin, "fields": call.fields} if call.fields else None
-                )
+                yield CallEnd(call.id, self._replay(call))
+
+    def _replay(self, call: _Call) -> dict[str, Any] | None:
+        replay = {"origin": self._origin, "fields": call.fields}
+        # LiteLLM sends a response's items back in order only while its arguments are spelled as they came.
+        if self._origin.endswith(bridge.ORIGIN):
+            with suppress(ValueError):
+                loads(written := joined("".join(call.arguments)))
+                return {**replay, "arguments": written}
+        return replay if call.fields else None
 
     def _call_for(self, index: int, given_id: str, function: Any) -> _Call:
         call = self._at_index.get(index)

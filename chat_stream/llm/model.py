@@ -1,5 +1,6 @@
 """One attempt at a model call, through LiteLLM."""
 
+import inspect
 from collections.abc import AsyncGenerator
 from typing import Any
 
@@ -85,6 +86,10 @@ class _Attempt:
         lending = lent_handler.set(router.handler if route.client else None)
         try:
             self._stream = await litellm.acompletion(**arguments_for(self._request, route))
+            if inspect.isasyncgen(self._stream):
+                raise ModelError(
+                    "This kind of model is not supported: LiteLLM reports no usage or ending for it."
+                )
             # To send a usage chunk LiteLLM would assemble and price the whole response twice.
             self._stream.send_stream_usage = False
             # Some providers are not called until the first read.

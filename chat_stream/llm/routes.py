@@ -29,6 +29,7 @@ HANDLER_PROVIDERS = frozenset(
     | {"mistral", "openrouter", "together_ai", "vertex_ai", "xai"}
 )
 SDK_PROVIDERS = frozenset({"cerebras", "deepinfra", "litellm_proxy", "moonshot", "openai", "perplexity"})
+FAST_PROVIDERS = HANDLER_PROVIDERS | SDK_PROVIDERS | {"azure"}
 # LiteLLM passes these providers' deltas on unchanged, whatever came before them.
 READ_AHEAD_PROVIDERS = frozenset(
     {"anthropic", "azure", "bedrock", "deepseek", "gemini", "mistral", "openai", "openrouter", "perplexity"}
@@ -38,13 +39,13 @@ READ_AHEAD_PROVIDERS = frozenset(
 _SIGNED_BY_MODEL = frozenset(
     {"azure_ai", "bedrock", "databricks", "gemini", "litellm_proxy", "openrouter", "vertex_ai"}
 )
-_BRIDGED_PROVIDERS = frozenset({"azure", "azure_ai", "openai"})
 _CONNECTION_OPTIONS = frozenset({"client", "shared_session", "ssl_verify"})
 _REWRITING_OPTIONS = frozenset({"response_format", "merge_reasoning_content_in_choices"})
 
 
 @dataclass(frozen=True, slots=True)
 class Route:
+    model: str
     provider: str
     origin: str
     """Replay data goes back only to the origin that it came from."""
@@ -77,14 +78,14 @@ class Router:
             elif provider == "azure":
                 client = self._azure_client(name, base, options)
         origin = f"{provider}/{name}" if provider in _SIGNED_BY_MODEL else provider
-        if provider in _BRIDGED_PROVIDERS and bridge.is_bridged(request):
-            origin += "/responses"
-            if client:
-                bridge.add_callback()
+        bridged = bridge.bridged_name(request, provider, name) if provider in FAST_PROVIDERS else None
+        if bridged and client:
+            bridge.add_callback()
         rewritten = litellm.post_call_rules or not _REWRITING_OPTIONS.isdisjoint(options)
         return Route(
+            model=bridged or request.model,
             provider=provider,
-            origin=origin,
+            origin=origin + bridge.ORIGIN if bridged else origin,
             client=client,
             reads_ahead=provider in READ_AHEAD_PROVIDERS and not rewritten,
         )

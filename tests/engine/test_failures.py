@@ -155,6 +155,19 @@ def test_one_providers_key_never_goes_to_another(visitor, provider, lab):
     assert ["private" in str(request.headers) for request in script.requests] == [True, True, False]
 
 
+def test_bedrocks_own_options_stay_with_it(visitor, provider, lab):
+    guardrail = {"guardrailIdentifier": "private", "guardrailVersion": "1"}
+    options = {"model_id": "private", "guardrailConfig": guardrail, **provider.options(MODELS["bedrock"])}
+    lab(model=MODELS["bedrock"], options=options, fallback_models=[MODELS["openai"]])
+    script = provider.script([HttpError(400)], [Say("Here")])
+
+    assert visitor.send(script.marker).read().text == "Here"
+    assert [str(each.body).count("private") + each.path.count("private") for each in script.requests] == [
+        2,
+        0,
+    ]
+
+
 def test_a_call_that_never_connected_costs_nothing(visitor, lab):
     lab(options={"api_base": f"http://127.0.0.1:{free_port()}/v1"})
 

@@ -162,3 +162,23 @@ def test_the_title_goes_to_the_assistants_own_server(visitor, provider, lab):
         visitor.send("Hi").read()
 
         until(lambda: {request.body["model"] for request in private.requests} == {"gpt-4o", "gpt-4o-mini"})
+
+
+def test_the_responses_api_gets_its_items_back_in_order_from_storage(visitor, provider, lab):
+    lab(model=MODELS["responses"])
+    first = [Think("One."), Say("Adding."), Think("Two."), Call("add", '{ "a": 1, "b": 2 }')]
+    script = provider.script(first, [Say("Three.")])
+
+    visitor.send(script.marker).read()
+    visitor.send("Sure?").read()
+
+    for request in script.requests[1:]:
+        kinds = [item["type"] for item in request.body["input"]]
+        assert kinds[kinds.index("reasoning") :][:5] == [
+            "reasoning",
+            "message",
+            "reasoning",
+            "function_call",
+            "function_call_output",
+        ]
+    assert len(script.requests) == 3

@@ -140,6 +140,12 @@ def test_items_of_the_responses_api_go_back_in_order_and_with_their_phase(caller
     ]
 
 
+@pytest.mark.parametrize("arguments", ['{"a":NaN}', '{"a":"\\ud83d"}', '{"a":'])
+def test_arguments_that_are_not_strict_json_do_not_break_the_next_request(caller, arguments):
+    answer = caller.ask(RESPONSES, Call("weather", arguments))
+    assert caller.follow_up(RESPONSES, answer)["input"][-1]["output"]
+
+
 def test_a_final_answer_keeps_its_phase(caller):
     sent = caller.follow_up(RESPONSES, caller.ask(RESPONSES, Say("Sunny.")))["input"]
     assert [item.get("phase") for item in sent] == [None, "final_answer", None]
