@@ -65,8 +65,8 @@ def retrying(work: Callable[[], T]) -> T:
             with atomic():
                 return work()
         except (IntegrityError, OperationalError):
-            # Without a connection, the database is away and not merely contended.
-            if database().connection is None:
+            # The database is away and not merely contended, or has undone the site's transaction too.
+            if database().connection is None or database().needs_rollback:
                 raise
     with atomic():
         return work()

@@ -16,7 +16,7 @@ from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
 from chat_stream.conf import conf
-from chat_stream.db import atomic, hold, in_groups
+from chat_stream.db import hold, in_groups, retrying
 from chat_stream.protocol import Json, loads
 
 KEY_LENGTH = 128
@@ -60,12 +60,14 @@ class Trigger(models.TextChoices):
 
 class ChatQuerySet(models.QuerySet["Chat"]):
     def delete(self) -> tuple[int, dict[str, int]]:
-        counts: Counter[str] = Counter()
-        with atomic():
+        def delete_all() -> tuple[int, dict[str, int]]:
+            counts: Counter[str] = Counter()
             for group in in_groups(_keep_writers_out(self.values_list("pk", flat=True))):
                 counts.update(models.QuerySet.delete(self.filter(pk__in=group))[1])
+            return counts.total(), dict(counts)
+
         self._result_cache = None
-        return counts.total(), dict(counts)
+        return retrying(delete_all)
 
 
 class ChatManager(PrimaryManager["Chat"]):
@@ -108,9 +110,12 @@ class Chat(models.Model):
         return self.title or self.key
 
     def delete(self, using: Any = None, keep_parents: bool = False) -> tuple[int, dict[str, int]]:
-        with atomic():
-            _keep_writers_out([self.pk])
-            return super().delete(using, keep_parents)
+        def delete_it(pk: int = self.pk) -> tuple[int, dict[str, int]]:
+            self.pk = pk  # Django clears it before the commit, which may fail.
+            _keep_writers_out([pk])
+            return models.Model.delete(self, using, keep_parents)
+
+        return retrying(delete_it)
 
 
 class Message(models.Model):

@@ -3,10 +3,10 @@
 import threading
 import time
 
-from chat_stream.models import Run
+from chat_stream.models import Message, Run
 from chat_stream.protocol import dumps, loads, unfold
 from chat_stream.runtime.feed import Feed, wake
-from chat_stream.store import leases, log
+from chat_stream.store import chats, leases, log
 from chat_stream.store.journal import Entry
 
 MARK_INTERVAL = 1.0
@@ -60,10 +60,12 @@ class Follower:
 
 def load(run: Run) -> Feed:
     entries = log.read({run.pk: 0})[run.pk]
-    if entries or run.is_live:
+    if entries:
         return Feed(run, entries, ended=not run.is_live)
+    if not (message := Message.objects.filter(pk=run.message_id).first()):
+        raise chats.not_found()
     # Its chunks were pruned, so the message stands in for them. They get no numbers to resume from.
-    chunks = [*unfold(run.message.ui_message), {"type": "finish"}]
+    chunks = [*unfold(message.ui_message), {"type": "finish"}]
     return Feed(run, [(0, dumps(chunk)) for chunk in chunks], ended=True)
 
 

@@ -113,7 +113,10 @@ def _request_stop(run: Run, reason: str) -> None:
 
 
 def _wait_for_end(run: Run, deadline: float) -> bool:
-    reader = follow(run, watching=False)
+    try:
+        reader = follow(run, watching=False)
+    except ChatError:  # Its chat has been deleted.
+        return True
     release_connections()
     for _batch in reader:
         if time.monotonic() > deadline:

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from typing import Protocol
+from typing import Literal, Protocol
 
 from chat_stream.runtime.feed import Feed, wake
 from chat_stream.runtime.pace import Pacer
@@ -14,6 +14,9 @@ logger = logging.getLogger("chat_stream")
 
 LONGEST_OUTAGE = 120
 LONGEST_GATHER = 0.02
+BUSY_PAUSE = 0.01
+
+Fate = Literal["kept", "lost", "busy"]
 
 
 class Writable(Protocol):
@@ -37,21 +40,31 @@ class LogWriter:
         self._wanted.set()
 
     async def serve(self) -> None:
-        clock = asyncio.get_running_loop().time
+        loop = asyncio.get_running_loop()
+        postponed: dict[Writable, Write] = {}
+        retry: asyncio.TimerHandle | None = None
         while await self._wanted.wait():
             self._wanted.clear()
-            began = clock()
-            batch = {run: run.journal.take() for run in self._waiting}
-            self._waiting.clear()
-            lost = await self._commit(batch)
+            began = loop.time()
+            # A run's later chunks stay in its journal until its postponed ones are in.
+            batch = postponed | {run: run.journal.take() for run in self._waiting if run not in postponed}
+            self._waiting = {run: None for run in postponed if run in self._waiting}
+            fates = await self._commit(batch)
+            postponed = {run: write for run, write in batch.items() if fates[run] == "busy"}
             for run, write in batch.items():
-                run.written(write, kept=run not in lost)
+                if run not in postponed:
+                    run.written(write, kept=fates[run] == "kept")
+            if retry:
+                retry.cancel()
+            if postponed:
+                retry = loop.call_later(BUSY_PAUSE, self._wanted.set)
+            elif self._waiting:
+                self._wanted.set()
             # The busier the process, the more each commit should carry.
-            if (rest := began + min(self._pacer.interval / 4, LONGEST_GATHER) - clock()) > 0.001:
+            if (rest := began + min(self._pacer.interval / 4, LONGEST_GATHER) - loop.time()) > 0.001:
                 await asyncio.sleep(rest)
 
-    async def _commit(self, batch: dict[Writable, Write], *, again: bool = False) -> list[Writable]:
-        """Returns the runs whose chunks were not kept."""
+    async def _commit(self, batch: dict[Writable, Write], *, again: bool = False) -> dict[Writable, Fate]:
         waited, pause = 0.0, 0.02
         while True:
             try:
@@ -59,12 +72,10 @@ class LogWriter:
             except Exception as error:
                 if len(batch) > 1 and not is_outage(error):
                     # One run's bad write must not take the others with it.
-                    return [
-                        run for each in batch for run in await self._commit({each: batch[each]}, again=True)
-                    ]
+                    return {run: (await self._commit({run: batch[run]}, again=True))[run] for run in batch}
                 if waited >= LONGEST_OUTAGE or (again and not is_outage(error)):
                     logger.exception("Chunks could not be saved", extra={"event": "write_failed"})
-                    return list(batch)
+                    return dict.fromkeys(batch, "lost")
                 if not again:
                     logger.warning(
                         "Saving chunks failed, and will be retried: %r",
@@ -74,15 +85,14 @@ class LogWriter:
             await asyncio.sleep(pause)
             waited, pause, again = waited + pause, min(pause * 2, 1), True
 
-    def _save(self, batch: dict[Writable, Write], again: bool) -> list[Writable]:
+    def _save(self, batch: dict[Writable, Write], again: bool) -> dict[Writable, Fate]:
         given_up = {run.feed.run.pk for run in batch if run.lost}
-        lost_ids = log.save(self._worker, list(batch.values()), given_up=given_up, again=again)
-        kept = {run: write for run, write in batch.items() if write.run.pk not in lost_ids}
-        wake(
-            [
-                each
-                for run, write in kept.items()
-                for each in run.feed.publish(write.entries, end=write.trace is not None)
-            ]
-        )
-        return [run for run in batch if run not in kept]
+        lost, busy = log.save(self._worker, list(batch.values()), given_up=given_up, again=again)
+        fates: dict[Writable, Fate] = {}
+        waiters = []
+        for run, write in batch.items():
+            fates[run] = "lost" if write.run.pk in lost else "busy" if write.run.pk in busy else "kept"
+            if fates[run] == "kept":
+                waiters += run.feed.publish(write.entries, end=write.trace is not None)
+        wake(waiters)
+        return fates

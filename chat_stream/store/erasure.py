@@ -43,7 +43,7 @@ def retract_reason(approval: ApprovalRequest) -> Run | None:
         chat = locked(Chat.objects.filter(pk__in=row.values("chat"))).first()
         if chat is None:
             return None
-        message = row.get().ui_message
+        message = locked(row).get().ui_message
         for part in message["parts"]:
             if part.get("approval", {}).get("id") == approval.key:
                 part["approval"].pop("reason", None)

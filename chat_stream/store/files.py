@@ -2,6 +2,7 @@
 
 import re
 from base64 import b64decode, b64encode
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property, partial
@@ -89,7 +90,7 @@ def attach(upload: Attachment, chat: Chat) -> bool:
 
 
 def find(owner: Owner, attachment_id: UUID) -> Attachment | None:
-    return Attachment.objects.filter(pk=attachment_id, owner=owner.key).first()
+    return Attachment.objects.filter(pk=attachment_id, owner=owner.key).select_related("chat").first()
 
 
 def as_part(file: Attachment | NewFile) -> Json:
@@ -113,9 +114,10 @@ def read(url: str) -> bytes | None:
 def content_of(attachment: Attachment) -> bytes | None:
     if not attachment.file.storage.exists(str(attachment.file.name)):
         return None
-    with attachment.file.open("rb") as file:
+    with suppress(FileNotFoundError), attachment.file.open("rb") as file:
         content: bytes = file.read()
-    return content
+        return content
+    return None
 
 
 def discard(uploads: QuerySet[Attachment]) -> None:

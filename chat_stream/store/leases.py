@@ -36,17 +36,18 @@ def _expired() -> Q:
 
 
 def renew(run_ids: Collection[int]) -> None:
-    _touch(run_ids, "renewed_at", wait=True)
+    _touch(run_ids, "renewed_at")
 
 
 def mark_watched(run_ids: Collection[int]) -> set[int]:
-    """Returns the runs that were marked. Their workers may be frozen, so none is waited for."""
-    return _touch(run_ids, "watched_at", wait=False)
+    """Returns the runs that were marked."""
+    return _touch(run_ids, "watched_at")
 
 
-def _touch(run_ids: Collection[int], column: str, *, wait: bool) -> set[int]:
+def _touch(run_ids: Collection[int], column: str) -> set[int]:
+    """A run that is locked waits for the next time, as its holder may be slow or frozen."""
     with atomic():
-        held = set(hold(_to_lock(run_ids), wait=wait))
+        held = set(hold(_to_lock(run_ids), wait=False))
         Run.objects.filter(pk__in=held).update(**{column: Now()})
     return held
 

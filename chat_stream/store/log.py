@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from functools import reduce
 from operator import or_
+from typing import NamedTuple
 
 from django.db.models import Q
 from django.utils import timezone
@@ -16,20 +17,29 @@ from chat_stream.store import ledger, rows
 from chat_stream.store.journal import Entry, Write
 
 
-def save(worker: str, writes: list[Write], *, given_up: set[int], again: bool) -> set[int]:
-    """Commit the writes of many runs at once. Returns the runs that are no longer this worker's.
+class Unsaved(NamedTuple):
+    lost: set[int]
+    """The runs that are no longer this worker's."""
+    busy: set[int]
+    """Those that another transaction holds, which may be the site's and may be long."""
+
+
+def save(worker: str, writes: list[Write], *, given_up: set[int], again: bool) -> Unsaved:
+    """Commit the writes of many runs at once, waiting for none of them.
 
     A run in `given_up` has a write missing, so nothing more of it is kept.
     `again` says that an earlier attempt failed, perhaps after it had committed.
     """
     with atomic():
-        run_ids = [write.run.pk for write in writes if write.run.pk]
         saved = {write.run.pk for write in writes if again and _is_saved(worker, write)} - given_up
-        lost = set(run_ids) - saved - (_hold(worker, run_ids) - given_up)
-        skipped = lost | saved
+        run_ids = {write.run.pk for write in writes if write.run.pk} - saved
+        held = _own(worker, run_ids, lock=True)
+        busy = _own(worker, run_ids - held, lock=False)
+        lost = run_ids - busy - (held - given_up)
+        skipped = lost | busy | saved
         kept = [write for write in writes if write.run.pk not in skipped]
         apply([*kept, *_orphans([write for write in writes if write.run.pk in lost])])
-    return lost
+    return Unsaved(lost, busy)
 
 
 def apply(writes: list[Write]) -> None:
@@ -78,20 +88,23 @@ def prune(limit: int = ROWS_PER_STATEMENT) -> int:
 # The next two run for every token on an idle server, where the ORM would cost more than all the rest.
 
 
-def _hold(worker: str, run_ids: list[int]) -> set[int]:
-    """Lock those of the runs that are still this worker's, so that nobody ends them under us."""
-    held: set[int] = set()
+def _own(worker: str, run_ids: set[int], *, lock: bool) -> set[int]:
+    """Those of the runs that are still this worker's. Once they are locked, nobody ends them under us."""
+    found: set[int] = set()
     connection = database()
-    lock = "FOR UPDATE" if connection.features.has_select_for_update else ""
-    with connection.cursor() as cursor:
-        for group in in_groups(sorted(run_ids)):
+    features = connection.features
+    locking = ""
+    if lock and features.has_select_for_update:
+        locking = connection.ops.for_update_sql(skip_locked=features.has_select_for_update_skip_locked)
+    for group in in_groups(sorted(run_ids)):
+        with connection.cursor() as cursor:
             cursor.execute(
                 f"SELECT id FROM {Run._meta.db_table} WHERE worker = %s AND ended_at IS NULL "
-                f"AND id IN ({', '.join(['%s'] * len(group))}) ORDER BY id {lock}",
+                f"AND id IN ({', '.join(['%s'] * len(group))}) ORDER BY id {locking}",
                 [worker, *group],
             )
-            held.update(row[0] for row in cursor.fetchall())
-    return held
+            found.update(row[0] for row in cursor.fetchall())
+    return found
 
 
 def _insert(writes: list[Write]) -> None:

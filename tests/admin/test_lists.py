@@ -4,9 +4,9 @@ import pytest
 from django.contrib.admin import site
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
 
 from chat_stream.admin import ChatAdmin
-from chat_stream.admin.filters import today
 from chat_stream.models import ApprovalRequest, Chat, Message, ModelCall, Run
 from tests.admin.rows import ROOT, add_chat, listed, notices, staff_client
 
@@ -118,8 +118,9 @@ def test_a_name_leads_to_that_users_rows(boss, name):
 
 def test_a_period_includes_its_last_day(boss):
     chat = add_chat()
+    day = timezone.localdate(chat.updated_at)
 
-    assert listed(boss.get(f"{ROOT}/chat/?since={today()}&until={today()}")) == [chat]
+    assert listed(boss.get(f"{ROOT}/chat/?since={day}&until={day}")) == [chat]
 
 
 @pytest.mark.parametrize("name", LISTS)

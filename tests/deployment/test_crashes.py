@@ -99,13 +99,9 @@ def test_a_worker_that_wakes_after_its_lease_writes_nothing(cluster, workers):
 def test_a_worker_frozen_inside_a_transaction_holds_up_nobody(cluster, workers):
     frozen, healthy = cluster.begin(workers.sleepy), cluster.begin(workers.survivor)
     with connect(cluster.database_url) as ours:
-        # The worker's next write queues behind this lock, and is given the row once it is frozen.
+        # The worker's next write locks its run and queues behind this lock, and goes on once it is frozen.
         ours.cursor().execute("BEGIN")
-        ours.cursor().execute(
-            "SELECT 1 FROM chat_stream_run WHERE chat_id = (SELECT id FROM chat_stream_chat WHERE key = %s) "
-            "FOR UPDATE",
-            [frozen.visitor.chat],
-        )
+        ours.cursor().execute("LOCK TABLE chat_stream_chunkbatch IN SHARE MODE")
         frozen.hold.release()
         until(lambda: cluster.connections("wait_event_type = 'Lock'"))
         with paused(workers.sleepy):

@@ -47,7 +47,7 @@ def test_a_stop_reaches_the_provider_and_every_reader(cluster, workers, stopper)
 def test_a_sync_tool_that_outlives_a_stop_from_another_worker_has_its_effect_recorded(cluster, workers):
     answer = cluster.begin(workers[0], then=[Call("slow_refund", {"seconds": 2})])
     answer.hold.release()
-    answer.reply.until("tool-input-available")
+    answer.reply.until("data-began")
 
     answer.visitor.stop(url=workers[1].url)
 

@@ -50,6 +50,7 @@ class Lab(Assistant):
     @tool
     def slow_refund(self, ctx, seconds: float):
         """Ignores the stop flag, and has its effect at the end."""
+        ctx.writer.data("began", True)
         time.sleep(seconds)
         return refund(ctx, 1)
 

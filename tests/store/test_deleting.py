@@ -183,8 +183,9 @@ def test_an_old_upload_that_is_sent_at_the_last_moment_is_kept_or_refused(chat):
 
     with meanwhile(send), slowly(0.1), connection.execute_wrapper(watch):
         files.prune_unsent()
+        until(lambda: sent)
 
-    assert sent and Attachment.objects.count() == sum(sent)
+    assert Attachment.objects.count() == sum(sent)
 
 
 def test_a_queryset_reports_what_went_and_spares_the_rest(chat, monkeypatch):

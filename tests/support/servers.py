@@ -28,12 +28,17 @@ COMMANDS = {
     "gunicorn": "-m gunicorn -k gthread --threads 32 -b 127.0.0.1:{port} project.wsgi:application",
     "runserver": "manage.py runserver --noreload 127.0.0.1:{port}",
 }
+_given_ports = {}
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """No port is given twice, as its server may take seconds to bind it."""
+    while True:
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            port = probe.getsockname()[1]
+            if _given_ports.setdefault(port, probe) is probe:
+                return port
 
 
 def until(condition, timeout=15):
