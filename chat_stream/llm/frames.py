@@ -8,7 +8,8 @@ pattern. Frames of any other shape are passed on byte for byte.
 import json
 import re
 from dataclasses import dataclass
-from typing import Any
+
+from chat_stream.llm.deltas import sole_text
 
 _STRING = rb'[^"\\\x00-\x1f]*(?:\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4})[^"\\\x00-\x1f]*)*'
 _TEXT_KEYS = rb"arguments|content|delta|input|partial_json|reasoning|reasoning_content|text|thinking"
@@ -31,10 +32,6 @@ _BLANKS = {
     b"\x04": (rb"\d+", b"1"),
     b"\x05": (rb" *\} *", b"}"),
 }
-_RESPONSES_DELTAS = [
-    f"response.{kind}.delta" for kind in ("output_text", "reasoning_summary_text", "function_call_arguments")
-]
-_RESPONSES_KEYS = {"item_id", "content_index", "summary_index", "sequence_number", "obfuscation"}
 _LONGEST_SHAPE = 4096
 _MOST_SHAPES = 512
 _patterns: dict[bytes, re.Pattern[bytes] | None] = {}
@@ -134,55 +131,4 @@ def _compile(shape: bytes) -> re.Pattern[bytes] | None:
         pattern, sample = pattern.replace(blank, expression), sample.replace(blank, value)
     if shape.count(_TEXT) != 1 or not shape.endswith((b"\n\n", b"\n\r\n")):
         return None
-    try:
-        event = json.loads(sample.partition(b"data:")[2], object_hook=_without_empty_values)
-    except ValueError:
-        return None
-    return re.compile(pattern) if _text_of(event) == _SAMPLE else None
-
-
-def _without_empty_values(fields: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in fields.items() if value not in (None, "", [], {})}
-
-
-def _text_of(event: Any) -> Any:
-    """The piece of text, reasoning or tool arguments in an event that says nothing else."""
-    match event:
-        case {"error": _}:
-            return None
-        case {"choices": [{"delta": {**delta}, **rest}]} if rest.keys() <= {
-            "index",
-            "content_filter_results",
-        }:
-            delta.pop("role", None)
-            return _text_of_delta(delta) if len(delta) == 1 else None
-        case {"type": "content_block_delta", "delta": {"type": kind, **rest}} if len(rest) == 1:
-            keys = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
-            return rest.get(keys.get(str(kind)))
-        case {"candidates": [{"content": {"parts": [{"text": text, **part}]}, **rest}]}:
-            return text if part.keys() <= {"thought"} and rest.keys() <= {"index", "safetyRatings"} else None
-        case {"type": kind, "delta": text, "output_index": _, **rest} if kind in _RESPONSES_DELTAS:
-            return text if rest.keys() <= _RESPONSES_KEYS else None
-        case {"contentBlockIndex": _, "delta": {**delta}, **rest} if rest.keys() <= {"p"}:
-            return _text_of_bedrock_delta(delta) if len(delta) == 1 else None
-    return None
-
-
-def _text_of_delta(delta: Any) -> Any:
-    match delta:
-        case {"content": [{"type": "thinking", "thinking": [{"type": "text", "text": text}]}]}:
-            return text
-        case {"content": text} | {"reasoning_content": text} | {"reasoning": text}:
-            return text
-        case {"tool_calls": [{"function": {"arguments": text, **function}, **call}]}:
-            return text if not function and call.keys() <= {"index", "type"} else None
-    return None
-
-
-def _text_of_bedrock_delta(delta: Any) -> Any:
-    match delta:
-        case {"text": text}:
-            return text
-        case {"reasoningContent": {"text": text, **rest}} | {"toolUse": {"input": text, **rest}} if not rest:
-            return text
-    return None
+    return re.compile(pattern) if sole_text(sample.partition(b"data:")[2]) == _SAMPLE else None
