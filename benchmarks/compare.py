@@ -26,6 +26,7 @@ HERE = Path(__file__).parent
 SERVER_CORE = ["taskset", "-c", "0"]
 OTHER_CORES = ["taskset", "-c", f"1-{(os.cpu_count() or 2) - 1}"]
 LEVELS = [20, 40, 60, 80, 100, 125, 150, 175, 200, 225, 250, 275, 300, 350, 400, 450, 500, 600, 700, 800]
+BURST_ROUNDS = 7
 POSTGRES = os.environ.get("TEST_POSTGRES_URL", "postgres://postgres@127.0.0.1/postgres")
 
 UVICORN = f"{sys.executable} -m uvicorn --log-level warning --port {{port}}"
@@ -128,20 +129,25 @@ def capacity(server: Process, contender: Contender, *, rising: bool) -> int:
     return LEVELS[-1] if rising else 0
 
 
-def burst_us(server: Process, contender: Contender, kind: str = "text") -> float:
-    # The first burst warms up compilers and caches.
-    bursts = [load(server, contender, 10, 500, 0, kind) for _ in range(4)][1:]
-    assert not any(burst["broken"] for burst in bursts)
-    return float(median(burst["cpu_us_per_token"] for burst in bursts))
+def burst_us(names: list[str], kind: str = "text") -> dict[str, float]:
+    """The servers take turns, because a shared machine's speed drifts from minute to minute."""
+    with ExitStack() as stack:
+        servers = {name: stack.enter_context(serving(CONTENDERS[name])) for name in names}
+        # The first round warms up compilers and caches.
+        rounds = [
+            {name: load(servers[name], CONTENDERS[name], 10, 500, 0, kind) for name in names}
+            for _ in range(1 + BURST_ROUNDS)
+        ][1:]
+    assert not any(burst["broken"] for each in rounds for burst in each.values())
+    return {name: median(each[name]["cpu_us_per_token"] for each in rounds) for name in names}
 
 
 def measure(contender: Contender) -> dict[str, float]:
     with serving(contender) as server:
-        burst = burst_us(server, contender)
+        load(server, contender, 10, 500, 0)  # To warm up.
         idle = [load(server, contender, 1, 100) for _ in range(3)]
         loaded = load(server, contender, contender.first_level)
         return {
-            "burst_us": burst,
             "capacity": capacity(server, contender, rising=holds(loaded)),
             "first_token_ms": median(each["first_token_ms_p50"] for each in idle),
             "delay_p99_ms": median(each["delay_ms_p99"] for each in idle),
@@ -174,9 +180,9 @@ def main() -> None:
     settings.configure()  # This process only needs Django to create a database.
     django.setup()
     results = {}
-    for name in arguments.names or CONTENDERS:
+    for name, burst in burst_us(arguments.names or list(CONTENDERS)).items():
         print(name, file=sys.stderr)
-        results[name] = measure(CONTENDERS[name])
+        results[name] = {"burst_us": burst, **measure(CONTENDERS[name])}
     print("| Server | Burst CPU, µs | Capacity | First token, ms | Delay p99, ms | MB an answer |")
     print("|---|--:|--:|--:|--:|--:|")
     for name, figures in results.items():

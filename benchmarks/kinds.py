@@ -13,26 +13,27 @@ NAMES = (
 PACED_STREAMS = 100
 
 
-def measure(name: str) -> list[str]:
-    contender, cells = CONTENDERS[name], []
+def paced_us(name: str, kind: str) -> int:
+    contender = CONTENDERS[name]
     with serving(contender) as server:
-        for kind in KINDS:
-            if kind == "arguments" and "gemini" in name:
-                cells.append("sent whole")
-                continue
-            burst = burst_us(server, contender, kind)
-            paced = load(server, contender, PACED_STREAMS, kind=kind)
-            assert not paced["broken"]
-            cells.append(f"{burst:g} / {paced['cpu_us_per_token']}")
-    return cells
+        load(server, contender, 10, 500, 0, kind)  # To warm up.
+        paced = load(server, contender, PACED_STREAMS, kind=kind)
+    assert not paced["broken"]
+    return paced["cpu_us_per_token"]
+
+
+def column(names: list[str], kind: str) -> dict[str, str]:
+    streaming = [name for name in names if not (kind == "arguments" and "gemini" in name)]
+    return {name: f"{burst:g} / {paced_us(name, kind)}" for name, burst in burst_us(streaming, kind).items()}
 
 
 def main() -> None:
-    rows = {name: measure(name) for name in sys.argv[1:] or NAMES}
+    names = sys.argv[1:] or list(NAMES)
+    columns = [column(names, kind) for kind in KINDS]
     print("| Server, µs a token: burst / paced |", " | ".join(KINDS), "|")
     print("|---|--:|--:|--:|")
-    for name, cells in rows.items():
-        print(f"| {name} |", " | ".join(cells), "|")
+    for name in names:
+        print(f"| {name} |", " | ".join(each.get(name, "sent whole") for each in columns), "|")
 
 
 if __name__ == "__main__":
