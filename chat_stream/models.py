@@ -110,7 +110,9 @@ class Chat(models.Model):
         return self.title or self.key
 
     def delete(self, using: Any = None, keep_parents: bool = False) -> tuple[int, dict[str, int]]:
-        def delete_it(pk: int = self.pk) -> tuple[int, dict[str, int]]:
+        pk = self.pk
+
+        def delete_it() -> tuple[int, dict[str, int]]:
             self.pk = pk  # Django clears it before the commit, which may fail.
             _keep_writers_out([pk])
             return models.Model.delete(self, using, keep_parents)

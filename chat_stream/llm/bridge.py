@@ -1,7 +1,6 @@
 """The calls that LiteLLM turns into calls to OpenAI's Responses API."""
 
 import functools
-from contextvars import ContextVar
 from typing import Any
 
 import litellm
@@ -11,35 +10,33 @@ from litellm.responses.bridge_check import chat_request_ends_in_responses_api
 from litellm.types.utils import CallTypes
 
 from chat_stream.engine.model import ModelRequest
+from chat_stream.llm.http import current_feed
 from chat_stream.protocol import dumps, loads
 
 ORIGIN = "/responses"
 """Ends the origin of such a call, as Chat Completions cannot read its replay data."""
 
-lent_handler: ContextVar[AsyncHTTPHandler | None] = ContextVar("lent_handler", default=None)
-
 _DECIDING_OPTIONS = ("api_base", "base_model", "custom_llm_provider", "reasoning_effort", "reasoning_summary")
 
 
-class _Lender(CustomLogger):
+class Lender(CustomLogger):
     """LiteLLM drops `client=` on the way, so this puts it back."""
+
+    def __init__(self, handler: AsyncHTTPHandler) -> None:
+        super().__init__()
+        self._handler = handler
+
+    def install(self) -> None:
+        """Only for a site that needs it, as every later call in the process pays a little for it."""
+        if self not in litellm.callbacks:
+            litellm.callbacks.append(self)
 
     async def async_pre_call_deployment_hook(
         self, kwargs: dict[str, Any], call_type: CallTypes | None
     ) -> dict[str, Any] | None:
-        handler = lent_handler.get()
-        if handler and call_type is CallTypes.aresponses and kwargs.get("stream"):
-            return {**kwargs, "client": handler}
+        if current_feed.get() and call_type is CallTypes.aresponses and kwargs.get("stream"):
+            return {**kwargs, "client": self._handler}
         return None
-
-
-_lender = _Lender()
-
-
-def add_callback() -> None:
-    """Only for a site that needs it, as every later call in the process pays a little for it."""
-    if _lender not in litellm.callbacks:
-        litellm.callbacks.append(_lender)
 
 
 def bridged_name(request: ModelRequest, provider: str, name: str) -> str | None:

@@ -19,7 +19,8 @@ from litellm.llms.custom_httpx.http_handler import get_default_headers, get_ssl_
 
 from chat_stream.llm.feed import Feed
 
-current_feed: ContextVar[Feed] = ContextVar("current_feed")
+current_feed: ContextVar[Feed | None] = ContextVar("current_feed", default=None)
+"""Set while a call that we lend our client to is being opened."""
 
 _NO_TIMEOUT = aiohttp.ClientTimeout()
 _IDLE_CONNECTION_SECONDS = 30
@@ -39,7 +40,7 @@ class Client(httpx.AsyncClient):
             self._ssl.load_cert_chain(certificate)
 
     async def send(self, request: httpx.Request, *, stream: bool = False, **_: Any) -> httpx.Response:
-        feed = current_feed.get(None) or Feed(timed=True)
+        feed = current_feed.get() or Feed(timed=True)
         feed.requested = True
         url = yarl.URL(str(request.url), encoded=True)
         if request.headers.get("host") == request.url.netloc.decode():

@@ -19,13 +19,12 @@ from chat_stream.engine.model import (
     Text,
 )
 from chat_stream.llm.arguments import arguments_for
-from chat_stream.llm.bridge import lent_handler
 from chat_stream.llm.errors import model_error
 from chat_stream.llm.feed import Feed
 from chat_stream.llm.http import Client, current_feed
 from chat_stream.llm.prices import info_for, usage_of
 from chat_stream.llm.reader import Reader
-from chat_stream.llm.routes import Router
+from chat_stream.llm.routes import Route, Router
 from chat_stream.llm.surrogates import Surrogates
 
 _DELTAS = (Text, Reasoning, CallDelta)
@@ -46,7 +45,7 @@ class LiteLLMModel:
         attempt = _Attempt(request)
         surrogates = Surrogates()
         try:
-            await attempt.open(self._router)
+            await attempt.open(self._router.route(request))
             while events := await attempt.next_events():
                 for event in events:
                     if isinstance(event, _DELTAS):
@@ -78,12 +77,10 @@ class _Attempt:
         self._last_text = ""
         self._repeats = 0
 
-    async def open(self, router: Router) -> None:
-        route = router.route(self._request)
+    async def open(self, route: Route) -> None:
         self._reads_ahead = route.reads_ahead
         self._reader = Reader(route.origin)
-        token = current_feed.set(self.feed)
-        lending = lent_handler.set(router.handler if route.client else None)
+        token = current_feed.set(self.feed if route.client else None)
         try:
             self._stream = await litellm.acompletion(**arguments_for(self._request, route))
             if inspect.isasyncgen(self._stream):
@@ -96,7 +93,6 @@ class _Attempt:
             self._unread = await anext(self._stream, None)
         finally:
             current_feed.reset(token)
-            lent_handler.reset(lending)
 
     async def next_events(self) -> list[ModelEvent]:
         """Return nothing once the response has ended."""

@@ -57,7 +57,8 @@ class Route:
 class Router:
     def __init__(self, http: httpx.AsyncClient) -> None:
         self._http = http
-        self.handler = AsyncHTTPHandler(client=http)
+        self._handler = AsyncHTTPHandler(client=http)
+        self._lender = bridge.Lender(self._handler)
         self._sdk_client = functools.lru_cache(maxsize=64)(self._new_sdk_client)
 
     def route(self, request: ModelRequest) -> Route:
@@ -71,7 +72,7 @@ class Router:
         client: AsyncHTTPHandler | openai.AsyncOpenAI | None = None
         if _CONNECTION_OPTIONS.isdisjoint(options) and litellm.aclient_session is None:
             if provider in HANDLER_PROVIDERS:
-                client = self.handler
+                client = self._handler
             elif provider in SDK_PROVIDERS:
                 key = key or options.get("api_key")
                 client = self._openai_style_client(provider, key, base, options.get("organization"))
@@ -80,7 +81,7 @@ class Router:
         origin = f"{provider}/{name}" if provider in _SIGNED_BY_MODEL else provider
         bridged = bridge.bridged_name(request, provider, name) if provider in FAST_PROVIDERS else None
         if bridged and client:
-            bridge.add_callback()
+            self._lender.install()
         rewritten = litellm.post_call_rules or not _REWRITING_OPTIONS.isdisjoint(options)
         return Route(
             model=bridged or request.model,
@@ -94,7 +95,7 @@ class Router:
         self, provider: str, key: str | None, base: str | None, organization: str | None
     ) -> AsyncHTTPHandler | openai.AsyncOpenAI | None:
         if get_secret_bool("EXPERIMENTAL_OPENAI_BASE_LLM_HTTP_HANDLER"):
-            return self.handler
+            return self._handler
         if provider == "openai":
             base, key, organization = get_openai_credentials(base, key, organization)
         # Without a plain key LiteLLM has other ways to sign in, or the right error to raise.
