@@ -1,5 +1,6 @@
 """Calls the real model against the scripted provider, and folds its events as the step loop would."""
 
+import asyncio
 import itertools
 import json
 from dataclasses import dataclass, field, replace
@@ -15,7 +16,7 @@ from chat_stream.engine.model import (
     Source,
     Text,
 )
-from tests.support.provider import MODELS, Say
+from tests.support.provider import MODELS, Bytes, Say, Sleep
 
 OPENAI, ANTHROPIC, GEMINI, RESPONSES, AZURE, BEDROCK = MODELS.values()
 TOOL = {
@@ -115,6 +116,12 @@ class Caller:
         answer = self.run(self.collect(self.request(name, script, **rest)))
         answer.requests = script.requests
         return answer
+
+    def ask_in_pieces(self, name, data, cuts, rng):
+        """Have these bytes arrive cut at these places, on a server that is now and then busy."""
+        pieces = (data[a:b] for a, b in itertools.pairwise([0, *sorted(cuts), len(data)]))
+        steps = [step for piece in pieces for step in (Sleep(0.002), Bytes(piece))]
+        return self.ask(name, *steps, pace=lambda: asyncio.sleep(0.005) if rng.random() < 0.25 else None)
 
     def follow_up(self, name, answer, **rest):
         """The body of the request that comes after `answer`."""

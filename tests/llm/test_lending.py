@@ -1,7 +1,5 @@
 """Lending our client changes neither what the provider is sent nor what comes of its answer."""
 
-import asyncio
-import itertools
 import random
 
 import pytest
@@ -10,7 +8,7 @@ from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 
 from tests.llm.caller import AZURE, BEDROCK, RESPONSES, TOOL, folded
-from tests.support.provider import Bytes, Call, End, Say, Sleep, Think
+from tests.support.provider import Bytes, Call, End, Say, Think
 from tests.support.provider_formats import format_for
 
 OWN_CONNECTION = {"ssl_verify": True}
@@ -102,7 +100,5 @@ def test_merging_changes_nothing_in_a_generated_answer(caller, name, seed):
     assert len(plain.calls) == 2
 
     for count in (0, 5, 40):
-        cuts = [0, *sorted(rng.sample(range(len(data)), count)), len(data)]
-        parts = [step for a, b in itertools.pairwise(cuts) for step in (Sleep(0.002), Bytes(data[a:b]))]
-        answer = caller.ask(name, *parts, pace=lambda: asyncio.sleep(0.005) if rng.random() < 0.25 else None)
-        assert folded(answer) == folded(plain)
+        cuts = rng.sample(range(len(data)), count)
+        assert folded(caller.ask_in_pieces(name, data, cuts, rng)) == folded(plain)

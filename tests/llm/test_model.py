@@ -6,7 +6,7 @@ import pydantic
 import pytest
 
 from chat_stream.engine.model import CallEnd, CallStart, File, ModelInfo, ModelRequest, Source, Text, Usage
-from tests.llm.caller import ANTHROPIC, GEMINI, OPENAI, TOOL, chunk
+from tests.llm.caller import ANTHROPIC, AZURE, GEMINI, OPENAI, TOOL, chunk
 from tests.support.provider import Call, End, Raw, Say, Think
 
 PNG = base64.b64encode(b"\x89PNG\r\n\x1a\n pixels").decode()
@@ -211,8 +211,7 @@ def test_a_mock_response_works(caller):
 def test_info_of_a_known_model(caller, litellm, name):
     known = litellm.get_model_info(name.replace("responses/", ""))
     prices = (Decimal(str(known[f"{side}_cost_per_token"])) for side in ("input", "output"))
-    info = caller.model.info(name)
-    assert (info.context_window, info.input_price, info.output_price) == (known["max_input_tokens"], *prices)
+    assert caller.model.info(name) == ModelInfo(known["max_input_tokens"], *prices, takes_pdfs=name != AZURE)
 
 
 @pytest.mark.parametrize("route", ["azure/responses/gpt-5", "azure/gpt5_series/gpt-5"])

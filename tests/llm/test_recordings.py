@@ -1,6 +1,5 @@
 """Real providers' streams, one JSON event a line, from the folder that CHAT_STREAM_RECORDINGS names."""
 
-import asyncio
 import itertools
 import json
 import os
@@ -13,7 +12,7 @@ import pytest
 from chat_stream.engine.model import CallStart, ProviderResult, Source
 from chat_stream.llm.frames import Merger
 from tests.llm.caller import TOOL, folded
-from tests.support.provider import Bytes, Raw, Sleep
+from tests.support.provider import Bytes, Raw
 from tests.support.provider_formats import Anthropic, Gemini, OpenAI
 
 FOLDER = Path(os.environ.get("CHAT_STREAM_RECORDINGS", "no-recordings"))
@@ -197,9 +196,5 @@ def test_merging_changes_nothing_however_the_bytes_are_split(caller, key):
     rng = random.Random(key)
     ends = [found.end() + rng.choice([-2, -1, 0, 0, 0, 0]) for found in re.finditer(b"\n\r?\n", data)]
     for places, count in [(ends, 0), (ends, 3), (ends, 40), (range(len(data)), 5), (range(len(data)), 40)]:
-        cuts = [0, *sorted(rng.sample(places, min(count, len(places)))), len(data)]
-        steps = [step for a, b in itertools.pairwise(cuts) for step in (Sleep(0.002), Bytes(data[a:b]))]
-        answer = caller.ask(
-            recording.model, *steps, pace=lambda: asyncio.sleep(0.005) if rng.random() < 0.25 else None
-        )
-        assert folded(answer) == folded(plain)
+        cuts = rng.sample(places, min(count, len(places)))
+        assert folded(caller.ask_in_pieces(recording.model, data, cuts, rng)) == folded(plain)

@@ -220,15 +220,30 @@ class Responses(Format):
         yield self.event(status, response=response)
 
 
-class Anthropic(Format):
+class Blocks(Format):
+    """A format of numbered blocks, of which one is open at a time."""
+
+    index = -1
+    open_type = None
+
+    def next_block(self, kind):
+        yield from self.stop()
+        self.index += 1
+        self.open_type = kind
+
+    def stop(self):
+        if self.open_type:
+            self.open_type = None
+            yield self.block_end()
+
+
+class Anthropic(Blocks):
     reasons = {
         "stop": "end_turn",
         "tool-calls": "tool_use",
         "length": "max_tokens",
         "content-filter": "refusal",
     }
-    index = -1
-    open_type = None
 
     def frame(self, line):
         return f"event: {json.loads(line)['type']}\ndata: {line}\n\n".encode()
@@ -238,15 +253,11 @@ class Anthropic(Format):
         return [{"type": "message_start", "message": {**message, "usage": {}}}]
 
     def start(self, **block):
-        yield from self.stop()
-        self.index += 1
-        self.open_type = block["type"]
+        yield from self.next_block(block["type"])
         yield {"type": "content_block_start", "index": self.index, "content_block": block}
 
-    def stop(self):
-        if self.open_type:
-            self.open_type = None
-            yield {"type": "content_block_stop", "index": self.index}
+    def block_end(self):
+        return {"type": "content_block_stop", "index": self.index}
 
     def delta(self, **delta):
         return {"type": "content_block_delta", "index": self.index, "delta": delta}
@@ -314,13 +325,11 @@ class Gemini(Format):
         return {"error": {"code": status, "message": message, "status": "ERROR"}}
 
 
-class Bedrock(Format):
+class Bedrock(Blocks):
     """The Converse API. An event's `type` goes in the headers of its binary frame."""
 
     content_type = "application/vnd.amazon.eventstream"
     reasons = {**Anthropic.reasons, "content-filter": "content_filtered"}
-    index = -1
-    open_kind = None
 
     def frame(self, line):
         event = json.loads(line)
@@ -341,31 +350,24 @@ class Bedrock(Format):
     def open(self):
         return [{"type": "messageStart", "role": "assistant"}]
 
-    def start(self, kind):
-        yield from self.stop()
-        self.index += 1
-        self.open_kind = kind
-
-    def stop(self):
-        if self.open_kind:
-            self.open_kind = None
-            yield {"type": "contentBlockStop", "contentBlockIndex": self.index}
+    def block_end(self):
+        return {"type": "contentBlockStop", "contentBlockIndex": self.index}
 
     def delta(self, **delta):
         return {"type": "contentBlockDelta", "contentBlockIndex": self.index, "delta": delta}
 
     def say(self, step):
-        if self.open_kind != "text":
-            yield from self.start("text")
+        if self.open_type != "text":
+            yield from self.next_block("text")
         yield from (self.delta(text=piece) for piece in step.pieces)
 
     def think(self, step):
-        yield from self.start("reasoning")
+        yield from self.next_block("reasoning")
         yield from (self.delta(reasoningContent={"text": piece}) for piece in step.pieces)
         yield self.delta(reasoningContent={"signature": step.signature})
 
     def call(self, step):
-        yield from self.start("call")
+        yield from self.next_block("call")
         use = {"toolUseId": step.id or f"tooluse_{uuid.uuid4().hex[:12]}", "name": step.name}
         yield {"type": "contentBlockStart", "contentBlockIndex": self.index, "start": {"toolUse": use}}
         yield from (self.delta(toolUse={"input": piece}) for piece in step.pieces)
